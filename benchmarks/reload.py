@@ -66,7 +66,7 @@ with project():
         "pydantic-settings": create_model("Plain", __base__=FromYaml, **fields),
     }
     for case, change in (
-        ("nothing changed (target: 50)", lambda: None),
+        ("nothing changed (target: 75)", lambda: None),
         ("one variable changed (target: 1)", change_variable),
         ("one key of the file changed", change_file),
     ):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from numbaconf.rules import RULES
+from numbaconf.checks.registry import all_rules
 from numbaconf.schema.describe import facts_about
 from numbaconf.schema.registry import SETTINGS
 
@@ -43,7 +43,7 @@ def settings_page():
 
 def rules_page():
     lines = [NOTICE, "# Rules", "", "`config explain RULE` prints any one of these."]
-    for rule in RULES.values():
+    for rule in all_rules().values():
         lines += ["", f"## {rule.name}", "", f"{rule.why} Severity: {rule.impact.value}."]
         for label, text in (("Example", rule.example), ("Instead", rule.fix)):
             lines += [

@@ -65,8 +65,9 @@ def eventually(condition, seconds=30):
 
 def in_new_process(function, pythons=("newest",)):
     """Run a test's body in an interpreter of its own, since Numba's state cannot be reset."""
-    module, name = function.__module__, function.__name__
-    code = f"import sys; sys.path.append({str(ROOT / 'tests')!r})\n"
+    file, name = Path(function.__code__.co_filename), function.__name__
+    module, folders = file.stem, [str(file.parent), str(ROOT / "tests")]
+    code = f"import sys; sys.path += {folders!r}\n"
     code += f"import {module}; {module}.{name}.body()"
 
     @pytest.mark.parametrize("release", pythons)
@@ -97,3 +98,29 @@ def checks_bounds(**options):
     except IndexError:
         return True
     return False
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+class at_step:
+    """Inside the block, run an action once, as a signal handler would, at the n-th call."""
+
+    def __init__(self, step, action):
+        self.left, self.action, self.has_acted = step, action, False
+
+    def __enter__(self):
+        sys.setprofile(self.count)
+
+    def __exit__(self, *exception):
+        sys.setprofile(None)
+
+    def count(self, frame, event, argument):
+        # No code can guard the very entry of its own __exit__.
+        is_guardable = event == "c_return" or frame.f_code.co_name != "__exit__"
+        if event in ("call", "c_return") and is_guardable and frame.f_globals is not globals():
+            self.left -= 1
+            if self.left < 0 and not self.has_acted:
+                self.has_acted = True
+                self.action()

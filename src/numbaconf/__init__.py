@@ -1,62 +1,34 @@
 """A typed, validated and reloadable configuration for Numba and CUDA."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+from numbaconf.startup import on_first_use
 
+TYPE_CHECKING = False  # Importing typing would cost more than all of this module.
 if TYPE_CHECKING:
-    from numbaconf.config.diff import Change, Diff
-    from numbaconf.config.overrides import override
-    from numbaconf.config.reload import current, reload_config
-    from numbaconf.config.settings import Settings
-    from numbaconf.config.snapshot import Config, load
-    from numbaconf.config.subscribers import subscribe
-    from numbaconf.config.watcher import Watcher, watch
-    from numbaconf.findings import ConfigError, ConfigWarning, Finding, Origin
-
-__all__ = [
-    "Change",
-    "Config",
-    "ConfigError",
-    "ConfigWarning",
-    "Diff",
-    "Finding",
-    "Origin",
-    "Settings",
-    "Watcher",
-    "current",
-    "load",
-    "override",
-    "reload_config",
-    "subscribe",
-    "watch",
-]
-
-# Imported on first use: pydantic is most of our start-up time, and many importers never need it.
-_MODULES = {
-    "Change": "config.diff",
-    "Config": "config.snapshot",
-    "ConfigError": "findings",
-    "ConfigWarning": "findings",
-    "Diff": "config.diff",
-    "Finding": "findings",
-    "Origin": "findings",
-    "Settings": "config.settings",
-    "Watcher": "config.watcher",
-    "current": "config.reload",
-    "load": "config.snapshot",
-    "override": "config.overrides",
-    "reload_config": "config.reload",
-    "subscribe": "config.subscribers",
-    "watch": "config.watcher",
-}
-
-if not TYPE_CHECKING:  # Hidden, or type checkers would accept any misspelt name.
-
-    def __getattr__(name: str) -> object:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-        return globals()[name]
-
-    def __dir__() -> list[str]:
-        return __all__
+    from numbaconf.config.config import Config as Config
+    from numbaconf.config.diff import Change as Change
+    from numbaconf.config.diff import Diff as Diff
+    from numbaconf.config.resolve import load as load
+    from numbaconf.config.settings import Settings as Settings
+    from numbaconf.findings import ConfigError as ConfigError
+    from numbaconf.findings import ConfigWarning as ConfigWarning
+    from numbaconf.findings import Finding as Finding
+    from numbaconf.findings import Origin as Origin
+    from numbaconf.runtime.api import current as current
+    from numbaconf.runtime.api import override as override
+    from numbaconf.runtime.api import reload_config as reload_config
+    from numbaconf.runtime.api import subscribe as subscribe
+    from numbaconf.runtime.api import watch as watch
+    from numbaconf.runtime.watcher import Watcher as Watcher
+else:
+    on_first_use(
+        globals(),
+        {
+            "config.config": "Config",
+            "config.diff": "Change Diff",
+            "config.resolve": "load",
+            "config.settings": "Settings",
+            "findings": "ConfigError ConfigWarning Finding Origin",
+            "runtime.api": "current override reload_config subscribe watch",
+            "runtime.watcher": "Watcher",
+        },
+    )

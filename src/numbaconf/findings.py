@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -59,16 +60,52 @@ class Finding:
     path: Path | None
     line: int | None
     column: int | None
-    _edit: Edit | None = field(default=None, repr=False)
+    edit: Edit | None = field(default=None, repr=False)
 
     @property
     def fixable(self) -> bool:
         """Whether `config validate --fix` repairs it."""
-        return self._edit is not None
+        return self.edit is not None
 
     def __str__(self) -> str:
         where = f"{place_of(self)}: " if self.path else ""
         return printable(f"{where}{self.severity}[{self.rule}]: {self.message}; {self.help}")
+
+
+class Impact(Enum):
+    FATAL = "error; load() and reload_config() refuse the configuration"
+    MISREAD = "error; the meaning is clear, but stock Numba misses it"
+    HOST = "error on the machine that is checked"
+    DOUBT = "warning"
+
+
+RULES: dict[str, "Rule"] = {}  # Those imported so far; `checks.registry.all_rules` has them all.
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A kind of finding. It is declared beside the code that finds it, and registers itself."""
+
+    name: str
+    impact: Impact
+    why: str
+    example: str
+    fix: str
+    ends_reading: bool = False  # The rest of the file went unchecked, so it cannot be silenced.
+
+    def __post_init__(self) -> None:
+        RULES[self.name] = self
+
+    def found(
+        self,
+        message: str,
+        help: str,
+        variable: str | None = None,
+        place: Place = NOWHERE,
+        edit: Edit | None = None,
+    ) -> Finding:
+        severity: Severity = "warning" if self.impact is Impact.DOUBT else "error"
+        return Finding(self.name, severity, variable, message, help, *place, edit)
 
 
 class ConfigError(Exception):
@@ -84,6 +121,10 @@ class ConfigError(Exception):
 
 class ConfigWarning(UserWarning):
     """The configuration is in use, but something in it deserves a look."""
+
+
+def any_fatal(findings: Iterable[Finding]) -> bool:
+    return any(RULES[finding.rule].impact is Impact.FATAL for finding in findings)
 
 
 def place_of(thing: Finding | Origin) -> Place:

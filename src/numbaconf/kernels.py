@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from numbaconf import load
-from numbaconf.checks.layer import texts_of
+from numbaconf.checks.entries import texts_of
 from numbaconf.machine import get_visible_gpus
 
 __all__ = [
@@ -107,7 +107,7 @@ def target_for(args: Arguments = ()) -> GpuTarget:
     config = load()
     capability, gfx = config.settings.force_cuda_cc, None
     if capability is None:
-        texts = texts_of(config._merged.entries)
+        texts = texts_of(config.entries)
         if not (gpus := get_visible_gpus({**os.environ, **texts})):
             raise ValueError('no GPU is visible; name a target, as in force_cuda_cc: "8.0"')
         capability, gfx = gpus[0].capability, gpus[0].gfx_arch

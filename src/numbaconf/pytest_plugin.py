@@ -39,7 +39,7 @@ def numba_config() -> Iterator[Callable[..., "numbaconf.Config"]]:
 
     def apply(**settings: Any) -> "numbaconf.Config":
         from numbaconf.config.isolation import CODE_CHANGING, ISOLATE
-        from numbaconf.config.overrides import texts_for
+        from numbaconf.config.resolve import texts_for
 
         try:
             variables = texts_for(settings).keys()

@@ -1,13 +1,27 @@
-"""Rules across settings. Each function sees the merged entries, and is one rule."""
+"""Settings that work against each other."""
 
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from numbaconf import rules
-from numbaconf.checks.layer import Entries, is_on, value_of
-from numbaconf.findings import Finding
+from numbaconf.checks.entries import Entries, found_at, is_on, value_of, when_merged
+from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.schema.registry import BY_KEY
+
+NO_EFFECT = Rule(
+    "no-effect",
+    Impact.DOUBT,
+    "Another setting makes this one pointless.",
+    "llvm_refprune_pass: 0\nllvm_refprune_flags: diamond",
+    "llvm_refprune_flags: diamond",
+)
+CONFLICTING_SETTINGS = Rule(
+    "conflicting-settings",
+    Impact.DOUBT,
+    "Two settings work against each other.",
+    "cuda:\n  home: /opt/cuda-12\n  path: /opt/cuda-13",
+    "cuda:\n  home: /opt/cuda-13",
+)
 
 _CPU_CODE = ("boundscheck", "opt", "loop_vectorize", "slp_vectorize", "debuginfo")
 
@@ -24,11 +38,7 @@ _SILENCERS: tuple[tuple[str, Callable[[Any], bool], tuple[str, ...]], ...] = (
 )
 
 
-def check_combinations(entries: Entries) -> Iterator[Finding]:
-    for rule in (pointless, stack_limit_alone, binding_with_stream, two_toolkits, ptx, locators):
-        yield from rule(entries)
-
-
+@when_merged
 def pointless(entries: Entries) -> Iterator[Finding]:
     """Within one source only: a profile or variable that switches others off does so on purpose."""
     for key, silences, silenced in _SILENCERS:
@@ -37,23 +47,23 @@ def pointless(entries: Entries) -> Iterator[Finding]:
             continue
         for setting in map(BY_KEY.__getitem__, silenced):
             entry = entries.get(setting.variable)
-            if not entry or entry.origin.source != cause.origin.source:
+            if not entry or entry.level != cause.level:
                 continue
             # A template that lists every key with its default, or off, asks for nothing.
             if entry.value != setting.default and (entry.value or setting.default is not None):
                 message = f"{setting.dotted_key} has no effect while {key} is {cause.text!r}"
-                yield rules.NO_EFFECT.found(
-                    message, "keep one of the two", setting.variable, entry.place
-                )
+                yield found_at(entries, setting.variable, NO_EFFECT, message, "keep one of the two")
 
 
+@when_merged
 def stack_limit_alone(entries: Entries) -> Iterator[Finding]:
     limit = "NUMBA_DEBUG_NRT_STACK_LIMIT"
     if is_on(entries, limit) and not is_on(entries, "NUMBA_DEBUG_NRT"):
         message = "debug_nrt_stack_limit has no effect without debug_nrt"
-        yield rules.NO_EFFECT.found(message, "turn debug_nrt on", limit, entries[limit].place)
+        yield NO_EFFECT.found(message, "turn debug_nrt on", limit, entries[limit].place)
 
 
+@when_merged
 def binding_with_stream(entries: Entries) -> Iterator[Finding]:
     stream = "NUMBA_CUDA_PER_THREAD_DEFAULT_STREAM"
     if is_on(entries, stream) and is_on(entries, "NUMBA_CUDA_USE_NVIDIA_BINDING"):
@@ -65,6 +75,7 @@ def binding_with_stream(entries: Entries) -> Iterator[Finding]:
         )
 
 
+@when_merged
 def two_toolkits(entries: Entries) -> Iterator[Finding]:
     home, path = value_of(entries, "CUDA_HOME"), value_of(entries, "CUDA_PATH")
     if home and path and os.path.realpath(home) != os.path.realpath(path):
@@ -76,12 +87,14 @@ def two_toolkits(entries: Entries) -> Iterator[Finding]:
         )
 
 
+@when_merged
 def ptx(entries: Entries) -> Iterator[Finding]:
     if is_on(entries, "CUDA_FORCE_PTX_JIT") and is_on(entries, "CUDA_DISABLE_PTX_JIT"):
         message = "compiling PTX is both forced and forbidden"
         yield _conflict(entries, "CUDA_DISABLE_PTX_JIT", message, "keep one of the two")
 
 
+@when_merged
 def locators(entries: Entries) -> Iterator[Finding]:
     variable, provided = "NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator"
     classes = value_of(entries, variable)
@@ -95,4 +108,4 @@ def locators(entries: Entries) -> Iterator[Finding]:
 
 
 def _conflict(entries: Entries, variable: str, message: str, help: str) -> Finding:
-    return rules.CONFLICTING_SETTINGS.found(message, help, variable, entries[variable].place)
+    return found_at(entries, variable, CONFLICTING_SETTINGS, message, help)

@@ -5,32 +5,36 @@ import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-from numbaconf import rules
-from numbaconf.checks.layer import Entries, is_on, value_of
-from numbaconf.findings import Finding
+from numbaconf.checks.entries import Entries, before_running, found_at, is_on, value_of
+from numbaconf.findings import Finding, Impact, Rule
+from numbaconf.schema.target import Target
+
+BREAKS_COMPILES = Rule(
+    "breaks-compiles",
+    Impact.HOST,
+    "The setting needs a package or a directory that the machine lacks, and Numba fails as it "
+    "compiles. reload_config() and `config run` refuse it.",
+    "`dump_html: report.html` without jinja2.",
+    "Provide what is missing, or delete the setting.",
+)
 
 _HTML, _HIGHLIGHT = "NUMBA_DUMP_HTML", "NUMBA_HIGHLIGHT_DUMPS"
 _RVSDG, _LOCATORS = "NUMBA_USE_RVSDG_FRONTEND", "NUMBA_CACHE_LOCATOR_CLASSES"
-_HIGHLIGHTED = (
-    "DEBUG",
-    "DEBUG_FRONTEND",
-    "DUMP_IR",
-    "DUMP_LLVM",
-    "DUMP_FUNC_OPT",
-    "DUMP_OPTIMIZED",
-    "DUMP_ASSEMBLY",
-)
+_DUMPS = ("IR", "LLVM", "FUNC_OPT", "OPTIMIZED", "ASSEMBLY")
+_HIGHLIGHTED = ("NUMBA_DEBUG", "NUMBA_DEBUG_FRONTEND", *(f"NUMBA_DUMP_{each}" for each in _DUMPS))
 
 
+@before_running
 def broken_compiles(entries: Entries) -> Iterator[Finding]:
-    for variable, package in _packages_needed(entries):
+    # Without Numba here, the job runs in another Python, whose packages we cannot see.
+    for variable, package in _packages_needed(entries) if Target.named(None).installed else ():
         if package not in sys.modules and not (package and find_spec(package)):
             message = f"{variable} makes compiles fail, since {package!r} cannot be imported"
             help = "install it, or delete the setting"
-            yield rules.BREAKS_COMPILES.found(message, help, variable, entries[variable].place)
+            yield found_at(entries, variable, BREAKS_COMPILES, message, help)
     if (html := entries.get(_HTML)) and not os.path.isdir(html.value.parent):
         message = f"{_HTML} makes compiles fail, since {html.value.parent} is not a directory"
-        yield rules.BREAKS_COMPILES.found(message, "create it", _HTML, html.place)
+        yield BREAKS_COMPILES.found(message, "create it", _HTML, html.place)
 
 
 def _packages_needed(entries: Entries) -> Iterator[tuple[str, str]]:
@@ -38,7 +42,7 @@ def _packages_needed(entries: Entries) -> Iterator[tuple[str, str]]:
         yield _HTML, "jinja2"
     if is_on(entries, _RVSDG):
         yield _RVSDG, "numba_rvsdg"
-    if is_on(entries, _HIGHLIGHT) and is_on(entries, *(f"NUMBA_{name}" for name in _HIGHLIGHTED)):
+    if is_on(entries, _HIGHLIGHT) and is_on(entries, *_HIGHLIGHTED):
         yield _HIGHLIGHT, "pygments"
     for locator in value_of(entries, _LOCATORS, ()):
         if "." in locator:  # Only the top package, since looking deeper would run its code.

@@ -1,50 +1,23 @@
 """Judges the assignments of one source, on their own."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
 
-from numbaconf import rules
 from numbaconf.checks import names, values
-from numbaconf.checks.surprises import SURPRISES, Given
+from numbaconf.checks.entries import Entry, Given, each_value
 from numbaconf.checks.unknown_names import unknown_name, variable_for
-from numbaconf.findings import Finding, Origin, Place, place_of
+from numbaconf.findings import Finding, Origin
 from numbaconf.loaders.assignment import Assignment, Form
+from numbaconf.loaders.config_file import DUPLICATE_KEY
 from numbaconf.schema.kinds import Invalid, Items
 from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
 
 
-class Entry(NamedTuple):
-    """An accepted assignment."""
-
-    value: Any
-    text: str  # What to put in the environment.
-    origin: Origin
-    native: bool = False  # Whether stock Numba or CUDA gets it right without us.
-
-    @property
-    def place(self) -> Place:
-        return place_of(self.origin)
-
-
-Entries = Mapping[str, Entry]  # By variable.
-
-
-def texts_of(entries: Entries) -> dict[str, str]:
-    return {variable: entry.text for variable, entry in entries.items()}
-
-
-def value_of(entries: Entries, variable: str, otherwise: Any = None) -> Any:
-    return entries[variable].value if variable in entries else otherwise
-
-
-def is_on(entries: Entries, *variables: str) -> bool:
-    return any(value_of(entries, name) for name in variables)
-
-
 @dataclass
 class Layer:
+    """What one source sets, and what is wrong with it."""
+
     source: str
     target: Target
     entries: dict[str, Entry] = field(default_factory=dict)
@@ -83,9 +56,7 @@ class Layer:
             return
 
         text = setting.kind.join(assignment.written)
-        for surprise in SURPRISES:
-            for rule, message, help in surprise(Given(setting, value, text, target)):
-                self._report(rule.found(message, help, setting.variable, assignment.value_place))
+        self.findings += each_value.run(Given(setting, value, text, target, assignment.value_place))
 
         is_stock = assignment.form is Form.VARIABLE or (
             assignment.form is Form.KEY and setting.attribute is not None
@@ -118,10 +89,10 @@ class Layer:
         line = first.name_place.line
         message = f"{setting.key} is given twice" + (f", first on line {line}" if line else "")
         place = assignment.name_place
-        self._report(rules.DUPLICATE_KEY.found(message, "keep one", setting.variable, place))
+        self._report(DUPLICATE_KEY.found(message, "keep one", setting.variable, place))
         # Repairing the first would not settle which of the two is meant.
         self.findings = [
-            replace(each, _edit=None) if each.variable == setting.variable else each
+            replace(each, edit=None) if each.variable == setting.variable else each
             for each in self.findings
         ]
 
@@ -134,9 +105,10 @@ class Layer:
 def merge(layers: Iterable[Layer]) -> dict[str, Entry]:
     """Stack layers, weakest first; each entry remembers those beneath it."""
     merged: dict[str, Entry] = {}
-    for layer in layers:
+    for level, layer in enumerate(layers):
         for variable, entry in layer.entries.items():
+            origin = entry.origin
             if beneath := merged.get(variable):
-                entry = entry._replace(origin=replace(entry.origin, overrode=beneath.origin))
-            merged[variable] = entry
+                origin = replace(origin, overrode=beneath.origin)
+            merged[variable] = entry._replace(origin=origin, level=level)
     return merged

@@ -1,11 +1,39 @@
 """Which setting a name stands for, and what is wrong with its spelling."""
 
-from numbaconf import rules
-from numbaconf.findings import Edit, Finding
+from numbaconf.findings import Edit, Finding, Impact, Rule
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.schema.registry import BY_ATTRIBUTE, SETTINGS, find_setting
 from numbaconf.schema.setting import Setting, Stage
 from numbaconf.schema.target import Target
+
+MISREAD_KEY = Rule(
+    "misread-key",
+    Impact.MISREAD,
+    "The key clearly names a setting, but in a spelling or place that Numba does not read.",
+    "NUMBA_BOUNDSCHECK: 1",
+    "boundscheck: 1",
+)
+REMOVED_SETTING = Rule(
+    "removed-setting",
+    Impact.DOUBT,
+    "An older Numba or numba-cuda read this setting; the release being checked does not.",
+    "captured_errors: new_style",
+    "Delete it once you no longer run the older release.",
+)
+NEWER_SETTING = Rule(
+    "newer-setting",
+    Impact.DOUBT,
+    "Only a Numba newer than the release being checked reads this setting.",
+    "`jit_coverage: 1` with Numba 0.60.",
+    "Upgrade Numba, or delete the setting.",
+)
+LATE_ASSIGNMENT = Rule(
+    "late-assignment",
+    Impact.MISREAD,
+    "Python code sets a variable below `import numba`, where Numba has already read it.",
+    'import numba\nos.environ["NUMBA_NUM_THREADS"] = "2"',
+    'os.environ["NUMBA_NUM_THREADS"] = "2"\nimport numba',
+)
 
 
 def identify(assignment: Assignment) -> Setting | None:
@@ -16,8 +44,9 @@ def identify(assignment: Assignment) -> Setting | None:
         case Form.ATTRIBUTE:
             own = SETTINGS.get(f"NUMBA_{name}")
             return BY_ATTRIBUTE.get(name) or (own if own and own.reader == "numba-cuda" else None)
-        case Form.CUDA_KEY:
-            return find_setting("cuda." + name.lower().replace("-", "_").removeprefix("cuda_"))
+        case _ if section := assignment.section:
+            key = name.lower().replace("-", "_").removeprefix(f"{section}_")
+            return find_setting(f"{section}.{key}")
         case _:
             return find_setting(name)
 
@@ -25,9 +54,9 @@ def identify(assignment: Assignment) -> Setting | None:
 def unread_setting(assignment: Assignment, setting: Setting, target: Target) -> Finding | None:
     """Say so if the target does not use a setting that other releases do."""
     name, release, numba_cuda = assignment.name, target.release, target.numba_cuda
-    rule, help = rules.REMOVED_SETTING, "delete it, unless you also run the older release"
+    rule, help = REMOVED_SETTING, "delete it, unless you also run the older release"
     if setting.since and release < setting.since:
-        rule, help = rules.NEWER_SETTING, "upgrade Numba, or delete it"
+        rule, help = NEWER_SETTING, "upgrade Numba, or delete it"
         message = f"{target} does not read {name}, which came in 0.{setting.since[1]}"
     elif setting.until and release > setting.until:
         message = f"{target} does not read {name}, which was removed in 0.{setting.until[1] + 1}"
@@ -44,9 +73,9 @@ def misread_key(assignment: Assignment, setting: Setting) -> Finding | None:
     name, edit = assignment.name, None
     if assignment.form is not Form.KEY or setting.reader == "numbaconf":
         return None
-    if setting.reader == "CUDA":
-        message = f"Numba ignores the key {name}, which is one of CUDA's variables"
-        help = f"write it under cuda: as {setting.key}"
+    if setting.section:
+        message = f"Numba ignores the key {name}, which is one of {setting.reader}'s variables"
+        help = f"write it under {setting.section}: as {setting.key}"
     elif setting.attribute is None:
         message = f"{setting.reader} reads {setting.variable} from the environment only"
         help = "set it there, or move it into a profile"
@@ -56,7 +85,7 @@ def misread_key(assignment: Assignment, setting: Setting) -> Finding | None:
             edit = Edit(assignment.name_at, assignment.name_at + len(name), setting.key)
     else:
         return None
-    return rules.MISREAD_KEY.found(message, help, setting.variable, assignment.name_place, edit)
+    return MISREAD_KEY.found(message, help, setting.variable, assignment.name_place, edit)
 
 
 def late_assignment(assignment: Assignment, setting: Setting) -> Finding | None:
@@ -70,4 +99,4 @@ def late_assignment(assignment: Assignment, setting: Setting) -> Finding | None:
         return None
     message = f"{setting.variable} is set below the import of Numba, which has already read it"
     help = "move this line above the import"
-    return rules.LATE_ASSIGNMENT.found(message, help, setting.variable, assignment.name_place)
+    return LATE_ASSIGNMENT.found(message, help, setting.variable, assignment.name_place)

@@ -1,19 +1,72 @@
-"""Whether code for the configured CPU name and features can run on a given processor."""
+"""Whether LLVM knows the configured CPU name and features, and their code can run."""
 
 from collections.abc import Iterator
 
-from numbaconf import rules
-from numbaconf.checks.layer import Entries, texts_of, value_of
-from numbaconf.findings import Finding
+from numbaconf.checks.entries import Entries, Given, before_running, each_value, found_at, value_of
+from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.machine import llvm
 from numbaconf.machine.cpu import Cpu, probe_cpu
 from numbaconf.machine.probe import ProbeError
+from numbaconf.schema.kinds import nearest
+
+UNKNOWN_CPU = Rule(
+    "unknown-cpu",
+    Impact.FATAL,
+    "The installed llvmlite knows no such CPU or feature. LLVM ignores it, or aborts the process.",
+    "cpu_name: skylak",
+    "cpu_name: skylake",
+)
+UNSUPPORTED_CPU = Rule(
+    "unsupported-cpu",
+    Impact.HOST,
+    "Code for this CPU name or these features would abort or die of SIGILL on the machine. "
+    "reload_config() and `config run` refuse it.",
+    "`cpu_features: +avx512f` on a CPU without AVX-512.",
+    "Delete the setting, and Numba compiles for the CPU it runs on.",
+)
+PROBE_FAILED = Rule(
+    "probe-failed",
+    Impact.DOUBT,
+    "Part of the machine could not be examined, so the checks that need it did not run.",
+    "NVML reports a driver/library version mismatch.",
+    "Deal with the cause that the finding names.",
+)
 
 _NAME, _FEATURES = "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES"
-_HELP = "delete the setting, and Numba compiles for the CPU it runs on"
 
 
-def check_processor(entries: Entries, cpu: Cpu | None = None) -> list[Finding]:
+@each_value
+def unknown_cpu(given: Given) -> Iterator[Finding]:
+    """Any architecture's name will do: the file may be meant for another machine."""
+    if given.setting.key == "cpu_name" and given.value not in (None, "generic"):
+        what, unknown = "cpus", {given.value}
+    elif given.setting.key == "cpu_features" and given.value:
+        what, unknown = "features", {feature[1:] for feature in given.value}
+    else:
+        return
+    known: set[str] = set()
+    try:
+        for triple in llvm.TRIPLES:
+            known |= getattr(llvm.known_names(triple), what)
+            if unknown <= known:
+                return
+    except ProbeError as error:
+        yield given.breaks(
+            PROBE_FAILED, f"LLVM did not list its {what}: {error}", "reinstall llvmlite"
+        )
+        return
+    for name in sorted(unknown - known)[:10]:
+        meant = nearest(name, known)
+        help = f"did you mean {meant}?" if meant else "delete it, or upgrade llvmlite and Numba"
+        yield given.breaks(UNKNOWN_CPU, f"{name[:80]!r} is not among LLVM's {what}", help)
+
+
+@before_running
+def unsupported_here(entries: Entries) -> list[Finding]:
+    return unsupported_cpu(entries, None)
+
+
+def unsupported_cpu(entries: Entries, cpu: Cpu | None) -> list[Finding]:
     """Check against a described processor, or else against this one, with a trial run."""
     if _NAME not in entries and _FEATURES not in entries:
         return []
@@ -22,11 +75,9 @@ def check_processor(entries: Entries, cpu: Cpu | None = None) -> list[Finding]:
         if cpu is None and not problems:
             problems += _failed_trial(entries)
     except ProbeError as error:
-        return [rules.PROBE_FAILED.found(f"LLVM did not answer: {error}", "reinstall llvmlite")]
-    return [
-        rules.UNSUPPORTED_CPU.found(message, _HELP, variable, entries[variable].place)
-        for variable, message in problems
-    ]
+        return [PROBE_FAILED.found(f"LLVM did not answer: {error}", "reinstall llvmlite")]
+    help = "delete the setting, and Numba compiles for the CPU it runs on"
+    return [found_at(entries, name, UNSUPPORTED_CPU, message, help) for name, message in problems]
 
 
 def _mismatches(entries: Entries, cpu: Cpu) -> Iterator[tuple[str, str]]:
@@ -44,7 +95,9 @@ def _mismatches(entries: Entries, cpu: Cpu) -> Iterator[tuple[str, str]]:
 
 def _failed_trial(entries: Entries) -> Iterator[tuple[str, str]]:
     """A name implies features that LLVM does not list, and some combinations abort it."""
-    name, features = map(texts_of(entries).get, (_NAME, _FEATURES))
+    name, features = (
+        entries[each].text if each in entries else None for each in (_NAME, _FEATURES)
+    )
     if name == "generic" and features is None:
         return
     if failure := llvm.trial_failure(name, features):

@@ -1,17 +1,31 @@
 """What a value means, and whether stock Numba reads it that way."""
 
-import json
 import os
 import re
 import shlex
 from typing import Any
 
-from numbaconf import rules
-from numbaconf.findings import Edit, Finding, quoted
+from numbaconf.findings import Finding, Impact, Rule, quoted
 from numbaconf.loaders.assignment import Assignment, Form
+from numbaconf.loaders.config_file import quote
 from numbaconf.schema.kinds import Flag, Integer, Invalid, Number
 from numbaconf.schema.setting import REJECTED, Setting
 from numbaconf.schema.target import Target
+
+INVALID_VALUE = Rule(
+    "invalid-value",
+    Impact.FATAL,
+    "The value has no single meaning for this setting.",
+    "threading_layer: openmp",
+    "threading_layer: omp",
+)
+MISREAD_VALUE = Rule(
+    "misread-value",
+    Impact.MISREAD,
+    "The value has one clear meaning, but stock Numba drops it or reads something else.",
+    "opt: 2",
+    'opt: "2"',
+)
 
 
 def intended(assignment: Assignment, setting: Setting, target: Target) -> Any:
@@ -49,7 +63,7 @@ def invalid_value(
         number = setting.understood(assignment.raw, target.release)
         if number is not REJECTED and str(number) != written:
             message += f"; Numba would read {_shown(number)}"
-    return rules.INVALID_VALUE.found(message, str(error), setting.variable, assignment.value_place)
+    return INVALID_VALUE.found(message, str(error), setting.variable, assignment.value_place)
 
 
 def reads_as_meant(raw: object, value: Any, setting: Setting, target: Target) -> bool:
@@ -82,13 +96,13 @@ def misread_value(
     if not setting.kind.is_portable(text):
         help = "write out the value, or set it in a profile, where numbaconf works it out"
     elif assignment.form is Form.KEY:
-        spelling = yaml_spelling(setting, value)
-        help, edit = f"write {setting.key}: {spelling}", replacement(assignment, spelling)
+        stored = setting.kind.stored(value)
+        help, edit = f"write {setting.key}: {quote(stored)}", assignment.rewritten(stored)
     else:
         text = setting.kind.spell(value)
         help = f"set {setting.variable} to {shlex.quote(text)}"
-        edit = _variable_edit(assignment, text)
-    return rules.MISREAD_VALUE.found(message, help, setting.variable, assignment.value_place, edit)
+        edit = None if _is_read_back(assignment) else assignment.rewritten(text)
+    return MISREAD_VALUE.found(message, help, setting.variable, assignment.value_place, edit)
 
 
 def misread_blank(assignment: Assignment, setting: Setting, target: Target) -> Finding | None:
@@ -100,33 +114,13 @@ def misread_blank(assignment: Assignment, setting: Setting, target: Target) -> F
         return None
     message = f"{target} does not take an empty {assignment.name} to mean unset"
     help = "delete it, or give it a value"
-    return rules.MISREAD_VALUE.found(message, help, setting.variable, assignment.value_place)
+    return MISREAD_VALUE.found(message, help, setting.variable, assignment.value_place)
 
 
-def yaml_spelling(setting: Setting, value: Any) -> str:
-    """The value as YAML that stock Numba reads correctly."""
-    text = setting.kind.spell(value)
-    if isinstance(setting.kind, Flag | Integer):
-        return text
-    return json.dumps(text, ensure_ascii=not text.isprintable())
-
-
-def replacement(assignment: Assignment, spelling: str) -> Edit | None:
-    if assignment.file is None or assignment.value_span is None:
-        return None
-    return assignment.file.value_edit(assignment.value_span, spelling)
-
-
-def _variable_edit(assignment: Assignment, text: str) -> Edit | None:
-    file = assignment.file
-    if file is None or re.search(rf"(\$\{{?|env\.){assignment.name}\b", file.text):
-        return None  # The file's own logic may compare the value with its present spelling.
-    is_word = shlex.quote(text) == text
-    if assignment.value_at is None:  # It is part of a longer string, as in `- NAME=value`.
-        return replacement(assignment, text) if is_word else None
-    # Double quotes suit shell, dotenv and YAML alike; only YAML needs them for a plain word.
-    in_yaml = file.path.suffix in (".yaml", ".yml")
-    return replacement(assignment, text if is_word and not in_yaml else json.dumps(text))
+def _is_read_back(assignment: Assignment) -> bool:
+    """The file's own logic may compare the value with its present spelling."""
+    text = assignment.file.text if assignment.file else ""
+    return re.search(rf"(\$\{{?|env\.){assignment.name}\b", text) is not None
 
 
 def _shown(value: object) -> str:

@@ -8,8 +8,8 @@ import click
 
 from numbaconf.cli import report
 from numbaconf.cli.options import format_option
-from numbaconf.config.diff import changes
-from numbaconf.config.merged import Merged
+from numbaconf.config.config import Config
+from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import FILE, PROFILE, Sources
 from numbaconf.findings import quoted
 from numbaconf.schema.target import Target
@@ -28,7 +28,7 @@ def diff(sides: tuple[str, str], format: str) -> None:
       config diff @0.60 @0.68
     """
     old, new = map(_side, sides)
-    found = list(changes(old.values, new))
+    found = list(new.changes_from(old.values))
     across_releases = old.target != new.target
     if across_releases:
         found = [each for each in found if _matters(each.variable, old, new)]
@@ -42,7 +42,7 @@ def diff(sides: tuple[str, str], format: str) -> None:
         report.print_text(each for each in new.findings if (each.rule, each.variable) not in known)
 
 
-def _matters(variable: str, old: Merged, new: Merged) -> bool:
+def _matters(variable: str, old: Config, new: Config) -> bool:
     """A setting that came or went between two releases matters only if it is set."""
     is_shared = variable in old.values and variable in new.values
     return is_shared or variable in old.entries or variable in new.entries
@@ -57,7 +57,7 @@ def _split(text: str) -> tuple[str, str, str]:
     return text, suffixes[":"], suffixes["@"]
 
 
-def _side(text: str) -> Merged:
+def _side(text: str) -> Config:
     file, profile, release = _split(text)
     if file and not Path(file).exists():
         raise click.UsageError(f"there is no file {quoted(file)}; write a profile as :NAME")
@@ -67,5 +67,5 @@ def _side(text: str) -> Merged:
         raise click.UsageError(str(error)) from None
     sources = Sources.gather({FILE: file, PROFILE: profile} if file else {PROFILE: profile})
     if sources.user_file != sources.project_file:
-        sources = replace(sources, files={**sources.files, sources.user_file: None})
-    return Merged.of(sources, target).usable()
+        sources = replace(sources, user_file=None)
+    return resolve(sources, target).usable()

@@ -9,16 +9,16 @@ from typing import Any
 import click
 import psutil
 
-from numbaconf.checks.devices import visible
-from numbaconf.checks.host import check_machine
-from numbaconf.checks.layer import texts_of
+from numbaconf.checks.entries import texts_of
+from numbaconf.checks.host.devices import visible
+from numbaconf.checks.host.trial import Trial
 from numbaconf.cli import report
 from numbaconf.cli.options import format_option, gather, source_options
 from numbaconf.cli.show import print_settings
 from numbaconf.cli.terminal import note, print_table
+from numbaconf.config.config import Config
 from numbaconf.config.exports import RECORD, write
-from numbaconf.config.isolation import isolated
-from numbaconf.config.merged import Merged
+from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources
 from numbaconf.loaders.text import TextFile
 from numbaconf.machine.cores import Cores
@@ -26,7 +26,6 @@ from numbaconf.machine.description import Machine
 from numbaconf.machine.gpus import Gpu
 from numbaconf.machine.limits import get_device_limits
 from numbaconf.repository.edits import save
-from numbaconf.schema.target import Target
 
 Rows = Iterator[tuple[str, str]]
 
@@ -53,25 +52,24 @@ def doctor(
             "--pid takes the configuration from the process; drop the other options"
         )
     environ, sources = _of_process(pid) if pid else (dict(os.environ), gather(**selection))
-    merged = Merged.of(sources, Target.named(None))
-    if not pid:  # A process that isolates its cache has the folder in its environment already.
-        merged = isolated(merged)
-    write(merged.texts(), environ)
+    config = resolve(sources)
+    write({name: ours for name, (_, ours) in config.exports.replaced.items()}, environ)
+    environ |= texts_of(config.entries)
     machine = Machine.probe(environ, sources.directory, pid)
     findings = report.ordered(
-        [*merged.findings, *check_machine(merged.entries, machine, sources.directory)]
+        [*config.findings, *Trial(config.entries, machine, sources.directory).findings()]
     )
 
     if save_to:
         save(TextFile(save_to, json.dumps(machine.to_json(), indent=2) + "\n"))
         note(f"Saved this machine to {save_to}.")
     if format == "json":
-        report.print_json(findings, machine=machine.to_json(), settings=texts_of(merged.entries))
+        report.print_json(findings, machine=machine.to_json(), settings=texts_of(config.entries))
     else:
-        print_table([*_processor_rows(machine), *_gpu_rows(machine, merged)])
+        print_table([*_processor_rows(machine), *_gpu_rows(machine, config)])
         if pid:
             click.echo(f"\nProcess {pid} started with this (its files are read as they are now):")
-            print_settings(merged)
+            print_settings(config)
         click.echo()
         report.print_text(findings)
         click.echo(f"{report.summary(findings)}.")
@@ -124,8 +122,8 @@ def _cores(cores: Cores) -> str:
     return f"{cores.usable} usable ({known})"
 
 
-def _gpu_rows(machine: Machine, merged: Merged) -> Rows:
-    seen = visible(merged.entries, machine).gpus
+def _gpu_rows(machine: Machine, config: Config) -> Rows:
+    seen = visible(config.entries, machine).gpus
     gpus = [gpu for driver in (machine.nvidia, machine.amd) if driver for gpu in driver.gpus]
     failed = [part for part in ("nvidia", "amd") if part in machine.failures]
     for part in failed:

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import click
 
-from numbaconf import rules
-from numbaconf.checks.config_file import CheckedFile
+from numbaconf.checks.files import CheckedFile
 from numbaconf.checks.layer import Layer
-from numbaconf.checks.values import yaml_spelling
+from numbaconf.checks.names import MISREAD_KEY
+from numbaconf.checks.values import MISREAD_VALUE
 from numbaconf.cli import report
 from numbaconf.cli.options import complete_key, gather, numba_option
 from numbaconf.cli.terminal import note
 from numbaconf.config.sources import Sources, user_file_path
-from numbaconf.findings import ConfigError, printable, short_path
+from numbaconf.findings import ConfigError, any_fatal, printable, short_path
 from numbaconf.loaders.assignment import Assignment, Form
-from numbaconf.loaders.config_file import FILE_NAME
+from numbaconf.loaders.config_file import DUPLICATE_KEY, FILE_NAME, quote
 from numbaconf.loaders.text import TextFile, read_bytes
 from numbaconf.repository.edits import save
 from numbaconf.repository.keys import CannotEdit, Keys, with_key, without_key
@@ -83,25 +83,21 @@ def set_key(
     """Write a setting into the file, spelt so that stock Numba reads it."""
     target, setting = numba or Target.named(None), find_setting(key)
     layer = Layer.check([Assignment(key, value, Form.OWN_KEY)], "argument", target)
-    if rules.any_fatal(layer.findings):
+    if any_fatal(layer.findings):
         raise ConfigError(layer.findings)
     if layer.findings and not layer.entries:
         raise click.ClickException(printable(f"{layer.findings[0].message}; nothing was written"))
     if setting is None or setting.variable not in layer.entries:
         raise click.UsageError("there is no value to write; config unset removes a setting")
 
-    portable = setting.kind.is_portable(value)
-    spelling = (
-        yaml_spelling(setting, layer.entries[setting.variable].value)
-        if portable
-        else json.dumps(value)
-    )
+    kind, meant = setting.kind, layer.entries[setting.variable].value
+    spelling = quote(kind.stored(meant) if kind.is_portable(value) else value)
     keys = _keys(setting.dotted_key, profile)
     file = _edited(config, lambda file: with_key(file, keys, spelling))
     found = CheckedFile.check(file, target, str(file.path) == user_file_path()).findings
-    if twice := [each for each in found if each.rule == rules.DUPLICATE_KEY.name]:
+    if twice := [each for each in found if each.rule == DUPLICATE_KEY.name]:
         raise ConfigError(twice)
-    misread = (rules.MISREAD_KEY.name, rules.MISREAD_VALUE.name)
+    misread = (MISREAD_KEY.name, MISREAD_VALUE.name)
     ours = [each for each in found if each.variable == setting.variable and each.rule in misread]
     if ours and profile is None:
         raise ConfigError(

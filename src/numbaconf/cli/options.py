@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
-from numbaconf.config.isolation import isolated
-from numbaconf.config.merged import Merged
-from numbaconf.config.sources import ENV_FILE, FILE, PROFILE, Sources
+from numbaconf.config.config import Config
+from numbaconf.config.resolve import resolve
+from numbaconf.config.sources import ENV_FILE, FILE, PROFILE, Sources, working_directory
 from numbaconf.schema.registry import BY_KEY
 from numbaconf.schema.target import Target
 
@@ -52,12 +52,12 @@ def gather(
         name: os.path.abspath(path) for name, path in ((FILE, config), (ENV_FILE, env_file)) if path
     }
     chosen = paths if profile is None else {**paths, PROFILE: profile}
-    return Sources.gather({**os.environ, **chosen}, os.getcwd())
+    return Sources.gather({**os.environ, **chosen}, working_directory())
 
 
-def configuration(numba: Target | None, selection: dict[str, Any]) -> Merged:
+def configuration(numba: Target | None, selection: dict[str, Any]) -> Config:
     """What the options select, ready to hand over. Raises `ConfigError` if it is unusable."""
-    return isolated(Merged.of(gather(**selection), numba or Target.named(None)).usable())
+    return resolve(gather(**selection), numba).usable()
 
 
 def complete_key(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:

@@ -11,10 +11,9 @@ from urllib.parse import quote
 
 import click
 
-from numbaconf import rules
 from numbaconf.cli.terminal import counted
-from numbaconf.findings import ConfigError, Finding, place_of, printable, short_path
-from numbaconf.loaders.text import MAX_SOURCE_BYTES, TextFile, read_bytes
+from numbaconf.findings import RULES, ConfigError, Finding, place_of, printable, short_path
+from numbaconf.loaders.text import MAX_SOURCE_BYTES, UNREADABLE_FILE, TextFile, read_bytes
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 _EXCERPT = 100
@@ -32,7 +31,7 @@ def ordered(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def exit_status(findings: Sequence[Finding], strict: bool = False) -> int:
-    if any(each.rule == rules.UNREADABLE_FILE.name for each in findings):
+    if any(each.rule == UNREADABLE_FILE.name for each in findings):
         return 2
     return int(any(strict or each.severity == "error" for each in findings))
 
@@ -64,19 +63,9 @@ def print_text(findings: Iterable[Finding], err: bool = False) -> None:
 
 
 def as_json(finding: Finding) -> dict[str, Any]:
-    fields = (
-        "rule",
-        "severity",
-        "variable",
-        "message",
-        "help",
-        "path",
-        "line",
-        "column",
-        "fixable",
-    )
+    names = ("rule", "severity", "variable", "message", "help", "path", "line", "column", "fixable")
     path = finding.path and short_path(finding.path)
-    return {name: getattr(finding, name) for name in fields} | {"path": path}
+    return {name: getattr(finding, name) for name in names} | {"path": path}
 
 
 def print_json(findings: Iterable[Finding], **more: Any) -> None:
@@ -96,7 +85,7 @@ def print_github(findings: Iterable[Finding]) -> None:
 
 
 def print_sarif(findings: Sequence[Finding]) -> None:
-    used = [rules.RULES[name] for name in sorted({each.rule for each in findings})]
+    used = [RULES[name] for name in sorted({each.rule for each in findings})]
     descriptors = [
         {"id": rule.name, "shortDescription": {"text": rule.why}, "help": {"text": rule.fix}}
         for rule in used

@@ -11,13 +11,14 @@ from typing import Any
 
 import click
 
-from numbaconf import rules
-from numbaconf.checks.layer import texts_of
+from numbaconf.checks.combinations import CONFLICTING_SETTINGS
+from numbaconf.checks.entries import texts_of
 from numbaconf.cli import report
 from numbaconf.cli.options import configuration, format_option, numba_option, source_options
 from numbaconf.cli.terminal import note
 from numbaconf.config import exports
-from numbaconf.config.merged import Merged
+from numbaconf.config.config import Config
+from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables
 from numbaconf.findings import Finding
 from numbaconf.schema.target import Target
@@ -29,9 +30,9 @@ from numbaconf.schema.target import Target
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(command: tuple[str, ...], numba: Target | None, **selection: Any) -> None:
     """Validate, then become COMMAND, with the configuration in its environment."""
-    merged = configuration(numba, selection).runnable()
-    _report(merged)
-    exports.write(_changes_to_environment(merged))
+    config = configuration(numba, selection).runnable()
+    _report(config)
+    exports.write(_changes_to_environment(config))
     try:
         if os.name == "nt":  # Windows has no exec that keeps the caller waiting.
             raise SystemExit(subprocess.call(command))
@@ -54,41 +55,41 @@ def export(format: str, numba: Target | None, **selection: Any) -> None:
       eval "$(config export --profile ci)"
       config export --format dotenv > numba.env
     """
-    merged = configuration(numba, selection)
-    _report(merged)
-    texts = texts_of(merged.entries)
+    config = configuration(numba, selection)
+    _report(config)
+    texts = texts_of(config.entries)
     if format == "json":
         lines = [json.dumps(texts, indent=2)]
     elif format == "dotenv":
         lines = [f"{name}={_dotenv_word(name, text)}" for name, text in texts.items()]
     else:
-        commands = texts | _changes_to_environment(merged)
+        commands = texts | _changes_to_environment(config)
         lines = [_SHELLS[format](name, text) for name, text in commands.items()]
     # As bytes: click would strip escape sequences out of the values.
     click.echo(os.fsencode("".join(f"{line}\n" for line in lines)), nl=False)
 
 
-def _report(merged: Merged) -> None:
-    report.print_text([*merged.findings, *_stray_file(merged)], err=True)
-    if any(each.severity == "error" for each in merged.findings):
+def _report(config: Config) -> None:
+    report.print_text([*config.findings, *_stray_file(config)], err=True)
+    if any(each.severity == "error" for each in config.findings):
         note("Going on with what was meant, which Numba gets through the environment.")
 
 
-def _changes_to_environment(merged: Merged) -> dict[str, str | None]:
-    sources = merged.sources
-    wanted = exports.exported(merged.texts(), sources.environ, sources.directory, sources.overrides)
-    return exports.differences(our_variables(os.environ), wanted)
+def _changes_to_environment(config: Config) -> dict[str, str | None]:
+    return exports.differences(
+        our_variables(os.environ), config.exports.over(config.sources.environ)
+    )
 
 
-def _stray_file(merged: Merged) -> Iterator[Finding]:
+def _stray_file(config: Config) -> Iterator[Finding]:
     """Stock Numba reads the file in its working directory, whichever one we were told to use."""
-    stock = Sources.gather({}, merged.sources.directory)
-    if stock.project_file not in (None, merged.sources.project_file):
-        theirs = Merged.of(stock, merged.target)
-        for name in filter(theirs.is_native, theirs.entries.keys() - merged.entries.keys()):
+    stock = Sources.gather({}, config.sources.directory)
+    if stock.project_file not in (None, config.sources.project_file):
+        theirs = resolve(stock, config.target)
+        for name in filter(theirs.is_native, theirs.entries.keys() - config.entries.keys()):
             message = f"stock Numba also reads this file, and takes {name} from it"
             help = "set it in the chosen file too, or run from another directory"
-            yield rules.CONFLICTING_SETTINGS.found(message, help, name, theirs.entries[name].place)
+            yield CONFLICTING_SETTINGS.found(message, help, name, theirs.entries[name].place)
 
 
 def _sh(name: str, text: str | None) -> str:

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from numbaconf.checks.config_file import misnamed
+from numbaconf.checks.files import misnamed
 from numbaconf.cli import report
 from numbaconf.cli.options import EXISTING_FILE, format_option, gather, numba_option, source_options
 from numbaconf.cli.terminal import counted, note, progress
-from numbaconf.config.merged import Merged
+from numbaconf.config.resolve import resolve
 from numbaconf.findings import Finding, printable, short_path
 from numbaconf.loaders.text import TextFile, read_bytes
 from numbaconf.repository.edits import fixes, save
@@ -108,11 +108,11 @@ def _check_here(
     )
     findings = [finding for path in others for finding in misnamed(path)]
     for target in options.targets_unless(targets):
-        merged = Merged.of(sources, target)
+        config = resolve(sources, target)
         findings += (
-            *merged.findings,
-            *merged.profile_findings(),
-            *on_machine(merged.entries),
+            *config.findings,
+            *config.profile_findings(),
+            *on_machine(config.entries),
         )
     files = [
         short_path(Path(path)) for path, contents in sources.files.items() if contents is not None
@@ -126,7 +126,7 @@ def _check_here(
 
 
 def _described(path: Path) -> tuple[MachineCheck, tuple[Target, ...]]:
-    from numbaconf.checks.host import check_machine
+    from numbaconf.checks.host.trial import Trial
     from numbaconf.machine.description import Machine
 
     try:
@@ -134,7 +134,7 @@ def _described(path: Path) -> tuple[MachineCheck, tuple[Target, ...]]:
         targets = (Target.named(machine.release),) if machine.release else ()
     except ValueError as error:
         raise click.BadParameter(printable(f"{path}: {error}"), param_hint="--machine") from None
-    return lambda entries: check_machine(entries, machine), targets
+    return lambda entries: Trial(entries, machine).findings(), targets
 
 
 def _print_diff(before: TextFile, after: TextFile) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from numbaconf import rules
 from numbaconf.cli import report
 from numbaconf.cli.options import gather, numba_option, source_options
 from numbaconf.cli.terminal import note
-from numbaconf.config.diff import Diff, changes
-from numbaconf.config.merged import Merged
-from numbaconf.config.watcher import Settling
+from numbaconf.config.diff import Diff
+from numbaconf.config.resolve import resolve
+from numbaconf.findings import any_fatal
+from numbaconf.runtime.watcher import Settling
 from numbaconf.schema.target import Target
 
 
@@ -27,8 +27,7 @@ from numbaconf.schema.target import Target
 )
 def watch(numba: Target | None, interval: float, **selection: Any) -> None:
     """Print each change or finding as the files are edited, until interrupted."""
-    target = numba or Target.named(None)
-    good = Merged.of(gather(**selection), target)
+    good = resolve(gather(**selection), numba)
     settling = Settling(lambda: gather(**selection))
     shown = good.sources
     report.print_text(good.findings)
@@ -37,8 +36,8 @@ def watch(numba: Target | None, interval: float, **selection: Any) -> None:
         while True:
             time.sleep(interval)
             if (sources := settling.poll()) and sources != shown:
-                merged, shown = Merged.of(sources, target), sources
-                report.print_text(merged.findings)
-                if not rules.any_fatal(merged.findings):
-                    click.echo(Diff(changes(good.values, merged)))
-                    good = merged
+                config, shown = resolve(sources, numba), sources
+                report.print_text(config.findings)
+                if not any_fatal(config.findings):
+                    click.echo(Diff(config.changes_from(good.values)))
+                    good = config

@@ -1,1 +1,1 @@
-"""Merging the sources, and handing the result to a running Numba."""
+"""Sources in, `Config` out. Nothing here changes Numba or the environment."""

@@ -1,10 +1,8 @@
 """The difference between two configurations."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from numbaconf.config.merged import Merged
 from numbaconf.findings import Origin, printable
 from numbaconf.schema.registry import SETTINGS
 
@@ -35,17 +33,11 @@ class Diff(tuple[Change, ...]):
         return "\n".join(map(str, self)) or "no changes"
 
 
-def changes(old: Mapping[str, Any], new: Merged) -> Iterator[Change]:
-    values = new.values
-    for variable in values if old.keys() == values.keys() else {**old, **values}:
-        if old.get(variable) != values.get(variable):
-            origin = (
-                new.origin(variable) if variable in values else Origin(f"not read by {new.target}")
-            )
-            yield Change(variable, old.get(variable), values.get(variable), origin)
+NO_CHANGES = Diff()
 
 
 def display(variable: str, value: Any) -> str:
+    """A setting's value, for people."""
     if value is None:
         return "unset"
     if isinstance(value, bool):

@@ -13,10 +13,10 @@ RECORD = "NUMBACONF_EXPORTS"
 
 Texts = Mapping[str, str | None]  # By variable; `None` is unset.
 
-_our_directories: set[str] = set()  # A deployment may delete one for a moment.
-
 
 class Exports(NamedTuple):
+    """What we put in an environment, and what a child needs in order to choose as we did."""
+
     directory: str  # Where the search for the project's file starts.
     replaced: Mapping[str, tuple[str | None, str | None]]  # What was there, and what we wrote.
     overrides: Texts
@@ -26,30 +26,22 @@ class Exports(NamedTuple):
         try:
             directory, replaced, overrides = json.loads(environ.get(RECORD, ""))
             pairs = {name: (theirs, ours) for name, (theirs, ours) in replaced.items()}
-            # Carried to another machine, the variables are all that is left of the configuration.
-            is_local = directory in _our_directories or os.path.isdir(directory)
-            return cls(directory, pairs, dict(overrides)) if is_local else None
+            return cls(os.fspath(directory), pairs, dict(overrides))
         except (ValueError, TypeError, AttributeError):
             return None
+
+    def over(self, users: Mapping[str, str]) -> dict[str, str]:
+        """The user's variables with ours on top, except where the user has changed one since."""
+        environ = {**users, RECORD: json.dumps(self, separators=(",", ":"))}
+        for name, (theirs, ours) in self.replaced.items():
+            if users.get(name) == theirs:
+                write({name: ours}, environ)
+        return environ
 
     def undo(self, environ: dict[str, str]) -> None:
         for name, (theirs, ours) in self.replaced.items():
             if environ.get(name) == ours:  # Otherwise the user has changed it since.
                 write({name: theirs}, environ)
-
-
-def exported(
-    wanted: Texts, users: Mapping[str, str], directory: str, overrides: Texts
-) -> dict[str, str]:
-    """The user's variables with the wanted texts written over them, and the record of that."""
-    _our_directories.add(directory)
-    environ = dict(users)
-    replaced = {
-        name: (users.get(name), text) for name, text in wanted.items() if users.get(name) != text
-    }
-    write(wanted, environ)
-    environ[RECORD] = json.dumps(Exports(directory, replaced, overrides), separators=(",", ":"))
-    return environ
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str | None]:

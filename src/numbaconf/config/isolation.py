@@ -1,14 +1,12 @@
 """`isolate_cache`: a cache folder for each combination of the settings that change code."""
 
-import hashlib
+import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from platformdirs import user_cache_path
 
-from numbaconf.checks.layer import Entry, is_on
-from numbaconf.config.merged import Merged
+from numbaconf.checks.entries import Entries, Entry
 from numbaconf.findings import Origin
 from numbaconf.schema.registry import SETTINGS
 
@@ -19,6 +17,8 @@ CODE_CHANGING = {name: setting for name, setting in SETTINGS.items() if setting.
 
 def fingerprint(values: Mapping[str, Any]) -> str:
     """Defaults are left out, so that a setting added to the schema moves no folder."""
+    import hashlib  # Most programs never isolate their cache.
+
     unusual = [
         f"{name}={setting.kind.spell(values[name])}"
         for name, setting in sorted(CODE_CHANGING.items())
@@ -27,14 +27,12 @@ def fingerprint(values: Mapping[str, Any]) -> str:
     return "isolated-" + hashlib.sha256(ascii(unusual).encode()).hexdigest()[:12]
 
 
-def isolated(merged: Merged) -> Merged:
-    """The configuration with its cache directory moved to the folder of its combination."""
-    if not is_on(merged.entries, ISOLATE):
-        return merged
-    chosen = merged.entries.get(CACHE_DIR)
+def isolated_folder(entries: Entries, values: Mapping[str, Any]) -> Entry:
+    """The cache directory, moved to the folder of its combination."""
+    chosen = entries.get(CACHE_DIR)
     base = chosen.value if chosen else user_cache_path("numba", appauthor=False)
-    folder = base / fingerprint(merged.values)
+    if re.fullmatch(r"isolated-[0-9a-f]{12}", base.name):  # Inherited, so it has moved already.
+        base = base.parent
+    folder = base / fingerprint(values)
     origin = Origin("isolate_cache", str(folder), overrode=chosen.origin if chosen else None)
-    return replace(
-        merged, entries={**merged.entries, CACHE_DIR: Entry(folder, str(folder), origin)}
-    )
+    return Entry(folder, str(folder), origin)

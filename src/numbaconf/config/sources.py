@@ -1,7 +1,9 @@
 """Finds and reads the sources. Nothing here judges them."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -23,31 +25,42 @@ Contents = bytes | tuple[Finding, ...] | None  # The bytes, why they were refuse
 class Sources:
     """Everything that a configuration is made from, as it was at one moment."""
 
-    directory: str
+    directory: str  # Empty if the working directory has been deleted.
     environ: Mapping[str, str]  # The user's own variables, without our exports.
-    overrides: Texts
-    user_file: str
-    project_file: str | None
-    env_file: str | None
-    files: Mapping[str, Contents] = field(repr=False)  # Every path that was tried.
+    overrides: Texts = field(default_factory=dict)
+    user_file: str | None = None
+    project_file: str | None = None
+    env_files: tuple[str, ...] = ()
+    files: Mapping[str, Contents] = field(default_factory=dict, repr=False)  # All that were tried.
+    expansions: Mapping[str, str] = field(default_factory=dict, repr=False)  # For ${NAME}.
+    own_variables: tuple[str, ...] = ()  # Patterns for the names that the program itself reads.
 
     @classmethod
-    def gather(cls, environ: Mapping[str, str], directory: str | None = None) -> "Sources":
-        users, exports = users_environment(environ)
-        directory = directory or (exports.directory if exports else os.getcwd())
+    def gather(
+        cls,
+        environ: Mapping[str, str],
+        directory: str | None = None,
+        ours: Exports | None = None,
+        env_files: Iterable[str] = (),
+    ) -> "Sources":
+        """Read what an environment selects. `ours` is what this very process has exported."""
+        users, exports = users_environment(environ, ours)
+        directory = directory or (exports.directory if exports else working_directory())
         user_file = user_file_path()
-        files = {user_file: contents(user_file)}
-
-        project_file, env_file = (_named(users.get(name), directory) for name in (FILE, ENV_FILE))
-        files |= {path: contents(path) for path in (project_file, env_file) if path}
-        for folder in () if project_file else search_path(directory):
+        project_file = _named(users[FILE], directory) if users.get(FILE) else None
+        dotenvs = [_named(each, directory) for each in (users.get(ENV_FILE), *env_files) if each]
+        files = {path: contents(path) for path in (user_file, project_file, *dotenvs) if path}
+        for folder in search_path(directory) if directory and not project_file else ():
             candidate = os.path.join(folder, FILE_NAME)
             files[candidate] = contents(candidate)
             if files[candidate] is not None:
                 project_file = candidate
                 break
         overrides = exports.overrides if exports else {}
-        return cls(directory, users, overrides, user_file, project_file, env_file, files)
+        expansions = _expansions(map(files.get, dotenvs), users)
+        return cls(
+            directory, users, overrides, user_file, project_file, tuple(dotenvs), files, expansions
+        )
 
     @property
     def profile(self) -> str | None:
@@ -62,16 +75,25 @@ class Sources:
 
 
 def our_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables that bear on a configuration, safe against another thread's deletions."""
     found = ((name, environ.get(name)) for name in list(environ) if _matters(name))
     return {name: text for name, text in found if text is not None}
 
 
-def users_environment(environ: Mapping[str, str]) -> tuple[dict[str, str], Exports | None]:
+def users_environment(
+    environ: Mapping[str, str], ours: Exports | None = None
+) -> tuple[dict[str, str], Exports | None]:
+    """Those variables with our exports undone, and the record that applies."""
     users = our_variables(environ)
-    if exports := Exports.recorded_in(users):
-        exports.undo(users)
+    recorded = Exports.recorded_in(users)
+    # Carried to another machine, the variables are all that is left of the configuration.
+    if recorded and not ours and not os.path.isdir(recorded.directory or os.curdir):
+        recorded = None
+    # They differ once someone has saved and restored the environment, as mock.patch.dict does.
+    for record in filter(None, [ours] if ours == recorded else [recorded, ours]):
+        record.undo(users)
     users.pop(RECORD, None)
-    return users, exports
+    return users, ours or recorded
 
 
 def search_path(directory: str) -> list[str]:
@@ -107,5 +129,19 @@ def _matters(name: str) -> bool:
     return concerns_us(name) or name == "VS_PROFILER"
 
 
-def _named(path: str | None, directory: str) -> str | None:
-    return str(Path(directory, os.path.expanduser(path))) if path else None
+def _named(path: str, directory: str) -> str:
+    return str(Path(directory, os.path.expanduser(path)))
+
+
+def working_directory() -> str:
+    with suppress(FileNotFoundError):
+        return os.getcwd()
+    return ""
+
+
+def _expansions(dotenvs: Iterable[Contents], users: Mapping[str, str]) -> dict[str, str]:
+    """The user's own values of the variables that dotenv files refer to."""
+    data = b"".join(each for each in dotenvs if isinstance(each, bytes))
+    names = map(os.fsdecode, re.findall(rb"\$\{([^${}:]+)", data))
+    found = {name: (users if _matters(name) else os.environ).get(name) for name in names}
+    return {name: text for name, text in found.items() if text is not None}

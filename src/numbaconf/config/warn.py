@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from numbaconf.findings import ConfigWarning, Finding
+from numbaconf.findings import ConfigWarning, Finding, printable
 
 logger = logging.getLogger("numbaconf")
 
-_already_shown: dict[Any, Any] = {}
+__warningregistry__: dict[Any, Any] = {}  # Python's own record of what this module has shown.
 
 
 def warn_of(findings: Iterable[Finding]) -> None:
@@ -19,9 +19,10 @@ def warn_of(findings: Iterable[Finding]) -> None:
     for finding in findings:
         path, text = str(finding.path or "<environment>"), str(replace(finding, path=None))
         linecache.checkcache(path)
-        warnings.warn_explicit(
-            text, ConfigWarning, path, finding.line or 0, "numbaconf", _already_shown
-        )
+        line = finding.line or 0
+        if not (path + linecache.getline(path, line)).rstrip("\n").expandtabs().isprintable():
+            path = f"<{printable(path)}>"  # Python would print the line raw; now it cannot find it.
+        warnings.warn_explicit(text, ConfigWarning, path, line, "numbaconf", __warningregistry__)
 
 
 def mention(findings: Iterable[Finding]) -> None:

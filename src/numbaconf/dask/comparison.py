@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 from distributed import Client
 
-from numbaconf.config import exports, numba_process
-from numbaconf.config.freezing import as_read, before_first_reload, strays_from
-from numbaconf.config.isolation import isolated
-from numbaconf.config.merged import Merged
+from numbaconf.adapter.process import Numba
+from numbaconf.adapter.reading import as_read, as_running, strays_from
+from numbaconf.config import exports
+from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables
 from numbaconf.dask.plugin import ABOUT_ONE_HOST, ConfigPlugin
-from numbaconf.schema.target import Target
 
 
 class Difference(NamedTuple):
@@ -59,20 +58,17 @@ def _registered(dask_scheduler: Any) -> exports.Texts:
 
 def _report(registered: exports.Texts) -> _Report:
     """What this process runs with, found without importing Numba or freezing anything."""
-    sources, target = Sources.gather(os.environ), Target.named(None)
-    wanted = isolated(Merged.of(sources, target))
-    expected = isolated(Merged.of(replace(sources, overrides=registered), target))
+    wanted, numba = resolve(Sources.gather(os.environ)), Numba()
+    expected = resolve(replace(wanted.sources, overrides=registered))
     given = {name: expected.values.get(name) for name in registered}
-    if numba_process.is_imported():
-        merged = before_first_reload(sources, target)
-        assigned = {
-            name: tuple(each) if isinstance(each, list) else each
-            for name, each in strays_from(merged).items()
-        }
+    if numba.compiler_lock() and numba.look():
+        config = as_running(numba, wanted)
+        strays = strays_from(config, numba).items()
+        assigned = {name: tuple(each) if isinstance(each, list) else each for name, each in strays}
     else:
-        from_file = {
+        native = {
             name: each.text for name, each in wanted.entries.items() if wanted.is_native(name)
         }
-        merged, assigned = as_read(from_file | our_variables(os.environ), sources, target), {}
-    in_force = {"numba": str(target.release), **merged.values, **assigned}
-    return _Report(in_force, given, {*merged.entries, *assigned, *given})
+        config, assigned = as_read(native | our_variables(os.environ), wanted), {}
+    in_force = {"numba": str(config.target.release), **config.values, **assigned}
+    return _Report(in_force, given, {*config.entries, *assigned, *given})

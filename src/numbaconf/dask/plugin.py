@@ -10,11 +10,9 @@ from typing import Any
 from distributed import Nanny, NannyPlugin
 
 from numbaconf.config import exports
-from numbaconf.config.isolation import isolated
-from numbaconf.config.merged import Merged
-from numbaconf.config.snapshot import Config
+from numbaconf.config.config import Config
+from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables, users_environment
-from numbaconf.schema.target import Target
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 ABOUT_ONE_HOST = (_VISIBLE, "CUDA_HOME", "CUDA_PATH")
@@ -30,15 +28,11 @@ class ConfigPlugin(NannyPlugin):
         if not isinstance(config, Config):
             raise TypeError('pass a Config, such as numbaconf.load(profile="cluster")')
         # As written, so that each worker works out `auto`, `~` and its isolated cache folder.
-        origins = {name: entry.origin for name, entry in config._merged.entries.items()}
-        written = {
-            name: each.overrode if each.source == "isolate_cache" else each
-            for name, each in origins.items()
-        }
+        inherited = config.sources.environ.keys() - config.sources.overrides.keys()
         self._texts = {
-            name: origin.text
-            for name, origin in written.items()
-            if origin and not (name in ABOUT_ONE_HOST and origin.source == "environment")
+            name: entry.origin.text
+            for name, entry in config.written.items()
+            if not (name in ABOUT_ONE_HOST and name in inherited)
         }
 
     def setup(self, nanny: Nanny) -> None:
@@ -48,8 +42,7 @@ class ConfigPlugin(NannyPlugin):
             name: text for name, text in self._texts.items() if name != _VISIBLE or name not in own
         }
         sources = replace(Sources.gather(own), overrides=texts)
-        merged = isolated(Merged.of(sources, Target.named(None)).runnable())
-        environ = exports.exported(merged.texts(), own, sources.directory, texts)
+        environ = resolve(sources).runnable().exports.over(own)
 
         async def instantiate() -> Any:
             with _for_children(exports.differences(our_variables(os.environ), environ)):

@@ -2,15 +2,16 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import Any
 
-from numbaconf.findings import NOWHERE, Place
+from numbaconf.findings import NOWHERE, Edit, Place
 from numbaconf.loaders.text import TextFile
+from numbaconf.schema.registry import PREFIXES
 
-OUR_VARIABLES = ("NUMBA_", "NUMBAPRO_", "NUMBACONF_", "CUDA_")
-NAME = r"(?:NUMBA(?:PRO|CONF)?|CUDA)_\w+"  # The same, as a pattern.
+NAME = rf"(?:{'|'.join(PREFIXES)})\w+"  # The pattern of a variable that concerns us.
 _PLACEHOLDER = re.compile(r"[$`{<]|%\(|%\w+%|@\w+@|__\w+__$")
 
 
@@ -19,13 +20,14 @@ class Form(Enum):
 
     VARIABLE = auto()  # An environment variable: Numba or CUDA reads its text.
     KEY = auto()  # At the top of the project's file: Numba reads what YAML makes of it.
-    OWN_KEY = auto()  # In a profile, the user's file or override(): only we read it.
-    CUDA_KEY = auto()  # Under `cuda:`.
+    OWN_KEY = auto()  # In a section, a profile, the user's file or override(): only we read it.
     ATTRIBUTE = auto()  # Assigned on numba.config.
 
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
+    """One place that gives a name a value, before anyone has judged either."""
+
     name: str
     written: str | tuple[str, ...] | None  # As typed; `None` if absent or computed at run time.
     form: Form = Form.VARIABLE
@@ -33,6 +35,8 @@ class Assignment:
     name_at: int = 0
     value_at: int | None = None
     value_span: tuple[int, int] | None = None  # Only where it can safely be rewritten.
+    quote: Callable[[Any], str | None] | None = None  # Spells a new value for that span.
+    section: str = ""  # The heading that a key stands under.
     loaded: object = None  # What YAML makes of the value, in a configuration file.
     after_import: bool = False  # In Python code, below `import numba`.
     reloaded: bool = False  # That code also asks Numba to read its variables again.
@@ -52,9 +56,15 @@ class Assignment:
             return self.name_place
         return self.file.place(self.value_at)
 
+    def rewritten(self, value: str | int) -> Edit | None:
+        """The edit that puts a new value in its place, if its format can spell that safely."""
+        if self.file and self.value_span and self.quote and (spelling := self.quote(value)):
+            return self.file.value_edit(self.value_span, spelling)
+        return None
+
 
 def concerns_us(variable: str) -> bool:
-    return variable.upper().startswith(OUR_VARIABLES)
+    return variable.upper().startswith(PREFIXES)
 
 
 def from_environment(environ: Mapping[str, str]) -> list[Assignment]:
@@ -72,7 +82,7 @@ def located(
     """Place names and values, from a parser that keeps no positions, by searching the text."""
     taken: set[int] = set()
     for name, value in pairs:
-        if name.startswith(OUR_VARIABLES):
+        if name.startswith(PREFIXES):
             offsets = _likely_offsets(name, value or "", file.text, start, end)
             name_at = next((offset for offset in offsets if offset not in taken), start)
             taken.add(name_at)

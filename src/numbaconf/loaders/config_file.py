@@ -1,21 +1,30 @@
 """`.numba_config.yaml` and the user's file."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from yaml.constructor import SafeConstructor
 
-from numbaconf import rules
-from numbaconf.findings import ConfigError, Finding, quoted
+from numbaconf.findings import ConfigError, Finding, Impact, Rule, quoted
 from numbaconf.loaders import yaml_nodes
 from numbaconf.loaders.assignment import Assignment, Form
-from numbaconf.loaders.text import TextFile
+from numbaconf.loaders.text import INVALID_SYNTAX, TextFile
 from numbaconf.loaders.yaml_nodes import is_null, pairs, start, text_of, value_span
+from numbaconf.schema.registry import SECTIONS
 
 FILE_NAME = ".numba_config.yaml"
+
+DUPLICATE_KEY = Rule(
+    "duplicate-key",
+    Impact.FATAL,
+    "A setting is given twice. Numba keeps the last without a word.",
+    "debug: 1\nDEBUG: 0",
+    "debug: 0",
+)
 
 _NOT_YAML = re.compile(
     r"^(?:export +|set +)?(?:NUMBA_)?(\w+)(?: *= *|:(?=\S))(.*?)\s*$", re.IGNORECASE | re.MULTILINE
@@ -44,7 +53,7 @@ def parse_root(file: TextFile) -> MappingNode | None:
     try:
         roots = yaml_nodes.compose(file)
     except ConfigError as error:
-        if error.findings[0].rule == rules.INVALID_SYNTAX.name and (clearer := _other_syntax(file)):
+        if error.findings[0].rule == INVALID_SYNTAX.name and (clearer := _other_syntax(file)):
             raise clearer from None
         raise
     if len(roots) > 1:
@@ -60,6 +69,11 @@ def parse_root(file: TextFile) -> MappingNode | None:
             "write one `key: value` on each line, with no dash in front",
         )
     return roots[0]
+
+
+def quote(value: str | int) -> str:
+    """A number or text as YAML that reads back the same."""
+    return json.dumps(value, ensure_ascii=not str(value).isprintable())
 
 
 def _other_syntax(file: TextFile) -> ConfigError | None:
@@ -82,11 +96,12 @@ class _Reader:
         if root is None:
             return
         self.check_scalars(root)
-        self.document.assignments = list(self.section(root, form, has_profiles=True))
+        self.document.assignments = list(self.section(root, form, {*SECTIONS, "profiles"}))
         self.construct(root)  # Numba loads all of it, even the parts that it then ignores.
 
-    def section(self, node: Node, form: Form, has_profiles: bool = False) -> Iterator[Assignment]:
-        headings = {"cuda", "profiles"} if has_profiles else {"cuda"}
+    def section(
+        self, node: Node, form: Form, headings: Collection[str] = (), under: str = ""
+    ) -> Iterator[Assignment]:
         seen: set[str] = set()
         for key, value in pairs(node):
             name = text_of(key).lower()
@@ -94,11 +109,11 @@ class _Reader:
                 self.complain(key, "YAML does not read this key as text", "write a setting's name")
             elif name.startswith("x-") and self.file.text.startswith("&", start(value)):
                 continue  # Only there to hold an anchor.
-            elif form is Form.CUDA_KEY or name not in headings:
-                yield self.assignment(key, value, form)
+            elif name not in headings:
+                yield self.assignment(key, value, form, under)
             elif self.is_new(key, name, seen) and self.is_mapping(key, value):
-                if name == "cuda":
-                    yield from self.section(value, Form.CUDA_KEY)
+                if name in SECTIONS:
+                    yield from self.section(value, Form.OWN_KEY, under=name)
                 else:
                     self.read_profiles(value)
 
@@ -106,24 +121,27 @@ class _Reader:
         seen: set[str] = set()
         for key, value in pairs(node):
             if self.is_new(key, text_of(key), seen) and self.is_mapping(key, value):
-                self.document.profiles[text_of(key)] = list(self.section(value, Form.OWN_KEY))
+                assignments = self.section(value, Form.OWN_KEY, SECTIONS)
+                self.document.profiles[text_of(key)] = list(assignments)
 
-    def assignment(self, key: Node, value: Node, form: Form) -> Assignment:
+    def assignment(self, key: Node, value: Node, form: Form, section: str) -> Assignment:
         written: str | tuple[str, ...] | None = None
         if isinstance(value, SequenceNode):
             written = tuple(map(text_of, value.value))
         elif isinstance(value, ScalarNode) and not is_null(value):
             written = value.value
-        quote = int(self.file.text[start(key)] in "'\"")
+        is_quoted = int(self.file.text[start(key)] in "'\"")
         return Assignment(
             key.value,
             written,
             form,
             self.file,
-            name_at=start(key) + quote,
+            name_at=start(key) + is_quoted,
             value_at=start(value),
             value_span=value_span(key, value, self.file.text),
+            quote=quote,
             loaded=self.construct(value),
+            section=section,
         )
 
     def construct(self, node: Node) -> object:
@@ -145,7 +163,7 @@ class _Reader:
     def is_new(self, key: Node, name: str, seen: set[str]) -> bool:
         if name in seen:
             message, place = f"{quoted(name)} is given twice", self.file.place(start(key))
-            finding = rules.DUPLICATE_KEY.found(message, "join the two", place=place)
+            finding = DUPLICATE_KEY.found(message, "join the two", place=place)
             self.document.findings.append(finding)
             return False
         seen.add(name)

@@ -9,8 +9,40 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from numbaconf import rules
-from numbaconf.findings import ConfigError, Edit, Place
+from numbaconf.findings import ConfigError, Edit, Impact, Place, Rule
+
+UNREADABLE_FILE = Rule(
+    "unreadable-file",
+    Impact.FATAL,
+    "A file that was named or found cannot be opened.",
+    "NUMBACONF_FILE=missing.yaml",
+    "Correct the path or its permissions.",
+    ends_reading=True,
+)
+REFUSED_FILE = Rule(
+    "refused-file",
+    Impact.FATAL,
+    "The file is not a regular file, or is past a limit on size, depth or alias expansion.",
+    "debug: &again [*again]",
+    "Keep the file small and plain.",
+    ends_reading=True,
+)
+BAD_ENCODING = Rule(
+    "bad-encoding",
+    Impact.FATAL,
+    "The file is not UTF-8. Numba cannot be imported beside such a file.",
+    "A file written by Windows PowerShell's > operator, which is UTF-16.",
+    "Save it as UTF-8.",
+    ends_reading=True,
+)
+INVALID_SYNTAX = Rule(
+    "invalid-syntax",
+    Impact.FATAL,
+    "The file does not parse, or is not made of `key: value` lines. Numba fails on import.",
+    "disable_jit:1",
+    "disable_jit: 1",
+    ends_reading=True,
+)
 
 MAX_BYTES = 1 << 20
 MAX_SOURCE_BYTES = 32 * MAX_BYTES  # Notebooks carry their pictures.
@@ -49,12 +81,12 @@ def read_head(path: str) -> bytes:
 
 
 def refusal(path: str | Path, message: str, help: str) -> ConfigError:
-    return ConfigError([rules.REFUSED_FILE.found(message, help, place=Place(Path(path)))])
+    return ConfigError([REFUSED_FILE.found(message, help, place=Place(Path(path)))])
 
 
 def unreadable(path: str | Path, cause: str = "No such file") -> ConfigError:
     message, help = f"cannot read the file: {cause}", "check its path and permissions"
-    return ConfigError([rules.UNREADABLE_FILE.found(message, help, place=Place(Path(path)))])
+    return ConfigError([UNREADABLE_FILE.found(message, help, place=Place(Path(path)))])
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +105,7 @@ class TextFile:
             found = (
                 "UTF-16" if wide else f"in another encoding (byte {error.object[error.start]:#x})"
             )
-            finding = rules.BAD_ENCODING.found(
+            finding = BAD_ENCODING.found(
                 f"the file is {found}, and Numba cannot read it",
                 "save it as UTF-8",
                 place=before.place(len(before.text)),
@@ -93,7 +125,7 @@ class TextFile:
         return Edit(start, end, f" {spelling}" if self.text[start - 1] == ":" else spelling)
 
     def syntax_error(self, offset: int, message: str, help: str) -> ConfigError:
-        return ConfigError([rules.INVALID_SYNTAX.found(message, help, place=self.place(offset))])
+        return ConfigError([INVALID_SYNTAX.found(message, help, place=self.place(offset))])
 
     @property
     def newline(self) -> str:

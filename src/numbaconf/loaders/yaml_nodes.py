@@ -7,9 +7,8 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from numbaconf import rules
 from numbaconf.findings import ConfigError
-from numbaconf.loaders.text import TextFile
+from numbaconf.loaders.text import BAD_ENCODING, REFUSED_FILE, TextFile
 
 MAX_DEPTH = 20
 MAX_NODES = 10_000
@@ -67,7 +66,7 @@ def compose(file: TextFile, for_numba: bool = True) -> list[Node]:
         if error.character == 0:
             message = "the file has NUL bytes, as UTF-16 does, and Numba cannot read it"
             place = file.place(error.position)
-            finding = rules.BAD_ENCODING.found(message, "save it as UTF-8", place=place)
+            finding = BAD_ENCODING.found(message, "save it as UTF-8", place=place)
             raise ConfigError([finding]) from None
         message = f"YAML does not allow the character U+{error.character:04X}"
         raise file.syntax_error(error.position, message, "delete it") from None
@@ -95,7 +94,7 @@ def explain(error: yaml.MarkedYAMLError, file: TextFile) -> ConfigError:
 
 def too_much(file: TextFile, offset: int, message: str) -> ConfigError:
     help = "keep the file small and plain"
-    return ConfigError([rules.REFUSED_FILE.found(message, help, place=file.place(offset))])
+    return ConfigError([REFUSED_FILE.found(message, help, place=file.place(offset))])
 
 
 def children(node: Node) -> Iterator[Node]:

@@ -3,7 +3,6 @@
 import json
 import re
 from functools import cache, lru_cache
-from types import ModuleType
 from typing import NamedTuple
 
 from numbaconf.machine.probe import ProbeError, run_script
@@ -34,25 +33,3 @@ def trial_failure(name: str | None, features: str | None) -> str | None:
         run_script("llvm_trial", "[null, null]")  # Raises if the trial itself is at fault.
         return str(error)
     return None
-
-
-@cache
-def host_cpu_name() -> str:
-    return str(_binding().get_host_cpu_name())
-
-
-def host_triple() -> str:
-    return str(_binding().get_process_triple())
-
-
-def host_features() -> dict[str, bool]:
-    try:
-        return dict(_binding().get_host_cpu_features())
-    except RuntimeError:  # LLVM cannot tell on every platform.
-        return {}
-
-
-def _binding() -> ModuleType:
-    import llvmlite.binding  # Slow to load, and most checks never need it.
-
-    return llvmlite.binding  # type: ignore[no-any-return]

@@ -26,8 +26,8 @@ def fixes(findings: Iterable[Finding]) -> Iterator[tuple[TextFile, TextFile]]:
     """Each file that has fixable findings, before and after."""
     edits = defaultdict(list)
     for finding in findings:
-        if finding.path and finding._edit:
-            edits[finding.path.resolve()].append(finding._edit)
+        if finding.path and finding.edit:
+            edits[finding.path.resolve()].append(finding.edit)
     for path in edits:
         file = TextFile.decode(path, path.read_bytes(), "surrogateescape")
         yield file, spliced(file, edits[path])

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from numbaconf import rules
+from numbaconf.checks.registry import all_rules
+from numbaconf.checks.unknown_names import UNKNOWN_VARIABLE
 from numbaconf.config.sources import contents, search_path
-from numbaconf.findings import Finding
+from numbaconf.findings import RULES, Finding
 from numbaconf.schema.kinds import nearest
 from numbaconf.schema.target import Target
 
@@ -59,8 +60,8 @@ class Options:
                 raise ValueError(f"{key} in [tool.numbaconf] must be a list of quoted strings")
             lists[key] = tuple(map(str, items))
         for name in lists["ignore"]:
-            if name not in rules.RULES:
-                meant = nearest(name, rules.RULES)
+            if name not in all_rules():
+                meant = nearest(name, all_rules())
                 raise ValueError(
                     f"{name!r} is not a rule" + (f"; did you mean {meant}?" if meant else "")
                 )
@@ -72,7 +73,7 @@ class Options:
 
     def silences(self, finding: Finding) -> bool:
         if finding.rule in self.ignore:
-            return finding.rule not in rules.ABOUT_WHOLE_FILE
-        return finding.rule == rules.UNKNOWN_VARIABLE.name and any(
+            return not RULES[finding.rule].ends_reading
+        return finding.rule == UNKNOWN_VARIABLE.name and any(
             fnmatchcase(finding.variable or "", pattern) for pattern in self.own_variables
         )

@@ -2,8 +2,7 @@
 
 import re
 
-from numbaconf import rules
-from numbaconf.checks.unknown_names import likely_setting
+from numbaconf.checks.unknown_names import UNKNOWN_ATTRIBUTE, UNKNOWN_VARIABLE, likely_setting
 from numbaconf.findings import Finding
 from numbaconf.schema.folklore import myth_about
 
@@ -30,9 +29,9 @@ class OwnNames:
 
     def explain(self, finding: Finding) -> bool:
         name = finding.variable or ""
-        if finding.rule == rules.UNKNOWN_VARIABLE.name and name in self._looked_up:
+        if finding.rule == UNKNOWN_VARIABLE.name and name in self._looked_up:
             return True
-        is_unknown = finding.rule in (rules.UNKNOWN_VARIABLE.name, rules.UNKNOWN_ATTRIBUTE.name)
+        is_unknown = finding.rule in (UNKNOWN_VARIABLE.name, UNKNOWN_ATTRIBUTE.name)
         return (
             is_unknown
             and name in self._mentioned

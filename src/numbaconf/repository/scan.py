@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from numbaconf.checks.combinations import check_combinations
-from numbaconf.checks.config_file import CheckedFile, misnamed
-from numbaconf.checks.layer import Entries, Layer, merge
-from numbaconf.checks.silencing import unsilenced
-from numbaconf.config.merged import unknown_profile
+from numbaconf.checks.entries import Entries, when_merged
+from numbaconf.checks.files import CheckedFile, misnamed, unknown_profile, unsilenced
+from numbaconf.checks.layer import Layer, merge
 from numbaconf.config.sources import user_file_path
 from numbaconf.findings import ConfigError, Finding, short_path
 from numbaconf.loaders.assignment import Assignment
+from numbaconf.loaders.config_file import FILE_NAME
+from numbaconf.loaders.format import Format, format_by_name, format_by_shebang
 from numbaconf.loaders.text import (
     MAX_BYTES,
     MAX_SOURCE_BYTES,
@@ -20,13 +20,6 @@ from numbaconf.loaders.text import (
     read_bytes,
     read_head,
     unreadable,
-)
-from numbaconf.repository.formats import (
-    Format,
-    format_by_name,
-    format_by_shebang,
-    is_manifest,
-    may_hold_settings,
 )
 from numbaconf.repository.options import Options
 from numbaconf.repository.own_names import OwnNames
@@ -63,11 +56,12 @@ class Scan:
             self.on_file()
             if candidate.name.startswith(".numba") and not candidate.is_ignored():
                 yield from misnamed(Path(candidate.path))
-            format = format_by_name(candidate.name) or format_by_shebang(read_head(candidate.path))
-            if format is Format.CONFIG:
+            if candidate.name == FILE_NAME:
                 if not candidate.is_ignored():
                     yield from self._named(Path(candidate.path), options)
-            elif format:
+            elif format := format_by_name(candidate.name) or format_by_shebang(
+                read_head(candidate.path)
+            ):
                 try:
                     yield from self._found_in_tree(candidate, format, options)
                 except ConfigError as error:
@@ -82,35 +76,33 @@ class Scan:
         if not (b"numba" in data or b"NUMBA" in data or b"CUDA_" in data) or candidate.is_ignored():
             return []
         self._own_names.learn_from(data)
-        if not may_hold_settings(data, format):
+        if not format.may_hold_settings(data):
             return []
         file = TextFile.decode(Path(candidate.path), data, "surrogateescape")
-        if format is Format.MANIFEST and not is_manifest(file):
-            return []
-        return self._check(file, format, options)
+        return self._check(file, format, options) if format.recognises(file) else []
 
     def _named(self, path: Path, options: Options) -> list[Finding]:
         """A file of no other known format is a configuration file, whatever it is called."""
         format = format_by_name(path.name)
-        is_code = format in (Format.PYTHON, Format.NOTEBOOK)
         try:
-            data = read_bytes(path, MAX_SOURCE_BYTES if is_code else MAX_BYTES)
+            data = read_bytes(path, MAX_SOURCE_BYTES if format else MAX_BYTES)
             if data is None:
                 raise unreadable(path)
-            format = format or format_by_shebang(data) or Format.CONFIG
-            is_strict = format in (Format.CONFIG, Format.MANIFEST, Format.DOTENV)
-            file = TextFile.decode(path, data, "strict" if is_strict else "surrogateescape")
-            if format is Format.MANIFEST and not is_manifest(file):
-                format = Format.CONFIG
+            format = format or format_by_shebang(data)
+            file = TextFile.decode(path, data, "surrogateescape")
+            if format and not format.recognises(file):
+                format = None
+            if format is None or format.is_one_environment:
+                file = TextFile.decode(path, data)
             self.files_checked += 1
             self._own_names.learn_from(data)
             return self._check(file, format, options)
         except ConfigError as error:
             return list(error.findings)
 
-    def _check(self, file: TextFile, format: Format, options: Options) -> list[Finding]:
+    def _check(self, file: TextFile, format: Format | None, options: Options) -> list[Finding]:
         targets = options.targets_unless(self.targets)
-        if format is Format.CONFIG:
+        if format is None:
             found = [each for target in targets for each in self._check_config(file, target)]
         else:
             found = list(self._check_variables(file, format, targets))
@@ -123,15 +115,15 @@ class Scan:
         try:
             assignments += format.load(file)
         except ConfigError as error:
-            if format is not Format.DOTENV:  # Elsewhere, the fault may be our parser's.
+            if not format.is_one_environment:  # Elsewhere, the fault may be our parser's.
                 raise
             yield from error.findings
         for target in targets:
             layer = Layer.check(assignments, "file", target)
             yield from layer.findings
             yield from (each for each in self.check_machine(layer.entries) if each.path)
-            if format is Format.DOTENV:  # Elsewhere, two lines need not apply to one process.
-                yield from check_combinations(layer.entries)
+            if format.is_one_environment:
+                yield from when_merged.run(layer.entries)
 
     def _check_config(self, file: TextFile, target: Target) -> list[Finding]:
         checked = CheckedFile.check(file, target, os.path.abspath(file.path) == user_file_path())

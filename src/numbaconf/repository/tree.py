@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from numbaconf.config.sources import search_path
 from numbaconf.loaders.config_file import FILE_NAME
-from numbaconf.repository.formats import format_by_name
+from numbaconf.loaders.format import format_by_name
 from numbaconf.repository.ignores import Ignores
 from numbaconf.repository.options import Options
 

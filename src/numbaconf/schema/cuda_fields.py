@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Literal, get_args
 
-from pydantic import BaseModel, ConfigDict
-
 from numbaconf.schema.cuda_kinds import Devices, MemoryLimits, OneDirectory
 from numbaconf.schema.kinds import Choice, FilePath, Integer, Items, Kind, Number
-from numbaconf.schema.setting import Stage, flag, setting
+from numbaconf.schema.setting import Fields, Stage, flag, setting
 
 DeviceOrder = Literal["FASTEST_FIRST", "PCI_BUS_ID"]
 Loading = Literal["DEFAULT", "LAZY", "EAGER"]
@@ -27,9 +25,7 @@ _DUMP_FLAG = Choice(
 )
 
 
-class CudaSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
+class CudaFields(Fields):
     # Devices
     visible_devices: tuple[int | str, ...] | None = setting(
         Devices(), None, "The GPUs that the process sees, in order; unset is all."

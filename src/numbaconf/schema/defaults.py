@@ -8,8 +8,7 @@ from typing import Any
 
 from numbaconf.machine.capabilities import Version
 from numbaconf.machine.cores import default_threads
-from numbaconf.machine.cpu import os_supports_avx
-from numbaconf.machine.llvm import host_cpu_name
+from numbaconf.machine.cpu import host_cpu_name, is_recent_x86, os_supports_avx
 from numbaconf.schema.numba_kinds import default_error_style
 from numbaconf.schema.setting import Derived
 
@@ -20,9 +19,11 @@ _SYSTEM_INCLUDES = Path("/usr/local/cuda/include")
 def _avx(values: Mapping[str, Any], release: Version, environ: Mapping[str, str]) -> bool:
     if not os_supports_avx():
         return False
-    if release < (0, 60):
-        return host_cpu_name() not in _SLOW_WITH_AVX
-    return (values["NUMBA_CPU_NAME"] or host_cpu_name()) not in {*_SLOW_WITH_AVX, "nocona"}
+    if release >= (0, 60) and values["NUMBA_CPU_NAME"]:
+        return values["NUMBA_CPU_NAME"] not in {*_SLOW_WITH_AVX, "nocona"}
+    if is_recent_x86():  # Which saves loading LLVM to ask for its name.
+        return True
+    return host_cpu_name() not in (_SLOW_WITH_AVX | ({"nocona"} if release >= (0, 60) else set()))
 
 
 def _includes(values: Mapping[str, Any], release: Version, environ: Mapping[str, str]) -> Path:
@@ -53,6 +54,5 @@ REFPRUNE_FLAGS = Derived(
     lambda values, release, environ: ("all",) if values["NUMBA_LLVM_REFPRUNE_PASS"] else (),
 )
 THREADS = Derived(
-    "the CPUs in the process's affinity mask",
-    lambda values, release, environ: default_threads(),
+    "the CPUs in the process's affinity mask", lambda values, release, environ: default_threads()
 )

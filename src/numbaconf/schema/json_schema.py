@@ -3,28 +3,32 @@
 from collections.abc import Iterable
 from typing import Any
 
-from numbaconf.schema.registry import SETTINGS
+from numbaconf.schema.registry import SECTIONS, SETTINGS
 from numbaconf.schema.setting import Setting
 
 
 def json_schema() -> dict[str, Any]:
-    cuda = [each for each in SETTINGS.values() if each.reader == "CUDA"]
-    ours = [each for each in SETTINGS.values() if each.reader != "CUDA"]
-    top_level = [each for each in ours if each.attribute or each.reader == "numbaconf"]
-    cuda_key = {"cuda": {"$ref": "#/definitions/cuda"}}
+    def settings_in(section: str) -> list[Setting]:
+        return [each for each in SETTINGS.values() if each.section == section]
+
+    top_level = [each for each in settings_in("") if each.attribute or each.reader == "numbaconf"]
+    headings = {name: {"$ref": f"#/definitions/{name}"} for name in SECTIONS}
+    sections = {
+        name: {"description": family.description}
+        | _section(settings_in(name), f"#/definitions/{name}", {})
+        for name, family in SECTIONS.items()
+    }
     profiles = {
         "description": "Named sets of settings, chosen with --profile or NUMBACONF_PROFILE.",
         "type": ["object", "null"],
         "additionalProperties": {"$ref": "#/definitions/profile"},
     }
+    profile = _section(settings_in(""), "#/definitions/profile", headings)
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": ".numba_config.yaml",
-        **_section(top_level, "#", cuda_key | {"profiles": profiles}, stock=True),
-        "definitions": {
-            "cuda": {"description": "CUDA_* variables."} | _section(cuda, "#/definitions/cuda", {}),
-            "profile": _section(ours, "#/definitions/profile", cuda_key),
-        },
+        **_section(top_level, "#", headings | {"profiles": profiles}, stock=True),
+        "definitions": sections | {"profile": profile},
     }
 
 

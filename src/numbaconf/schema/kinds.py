@@ -3,12 +3,8 @@
 import os
 import re
 from collections.abc import Collection, Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
-
-from pydantic import GetCoreSchemaHandler
-from pydantic_core import CoreSchema, core_schema
 
 from numbaconf.machine.capabilities import Version
 
@@ -32,11 +28,20 @@ class Kind:
     def parse(self, text: str) -> Any:
         return text.strip()
 
+    def parse_object(self, value: object) -> Any:
+        """The same, for a value that is given in Python."""
+        is_unset = value is None or (value == "" and not self.takes_empty)
+        return None if is_unset else self.parse(self.join(as_written(value)))
+
     def spell(self, value: Any) -> str:
         """The canonical text, which Numba reads correctly from the environment."""
         if isinstance(value, tuple) and self.separator:
             return self.separator.join(map(str, value))
         return str(value)
+
+    def stored(self, value: Any) -> str | int:
+        """What a file must hold for stock Numba to read the value correctly."""
+        return int(value) if isinstance(self, Flag | Integer) else self.spell(value)
 
     def attribute(self, raw: Any, release: Version) -> Any:
         """Raises where Numba would warn and fall back to its default."""
@@ -70,15 +75,6 @@ class Kind:
         if self.separator is None:
             raise self.invalid()
         return self.separator.join(written)
-
-    def __get_pydantic_core_schema__(
-        self, source: Any, handler: GetCoreSchemaHandler
-    ) -> CoreSchema:
-        def read(value: object) -> Any:
-            is_unset = value is None or (value == "" and not self.takes_empty)
-            return None if is_unset else self.parse(self.join(as_written(value)))
-
-        return core_schema.no_info_before_validator_function(read, handler(source))
 
 
 class Flag(Kind):
@@ -246,4 +242,6 @@ def whole_number(text: str, kind: Kind) -> int:
 
 
 def nearest(word: str, known: Collection[str], cutoff: float = 0.75) -> str | None:
+    from difflib import get_close_matches  # A sound configuration never needs it.
+
     return next(iter(get_close_matches(word[:100], known, n=1, cutoff=cutoff)), None)

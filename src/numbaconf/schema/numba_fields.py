@@ -1,47 +1,24 @@
 """The NUMBA_* variables. A field named `opt` is NUMBA_OPT, and `numba.config.OPT`."""
 
 from pathlib import Path
-from typing import Literal, get_args
-
-from pydantic import BaseModel, ConfigDict
+from typing import Any, Literal, get_args
 
 from numbaconf.machine.capabilities import Version
 from numbaconf.schema import defaults
-from numbaconf.schema.cuda_fields import CudaSettings
-from numbaconf.schema.kinds import (
-    Choice,
-    FilePath,
-    Integer,
-    Items,
-    Number,
-    PresenceFlag,
-    WordFlag,
-)
-from numbaconf.schema.numba_kinds import (
-    LAYERS,
-    AbsolutePath,
-    CacheLocators,
-    Capability,
-    CpuFeatures,
-    CpuName,
-    ErrorStyle,
-    LayerPriority,
-    ModuleName,
-    OptLevel,
-    PassNames,
-    Program,
-    ThreadCount,
-)
-from numbaconf.schema.setting import Stage, flag, setting
+from numbaconf.schema import numba_kinds as kinds
+from numbaconf.schema.cuda_fields import CudaFields
+from numbaconf.schema.kinds import Choice, FilePath, Integer, Items, Number, PresenceFlag, WordFlag
+from numbaconf.schema.setting import Facts, Fields, Stage, flag, section, setting
 
 ColorScheme = Literal["no_color", "dark_bg", "light_bg", "blue_bg", "jupyter_nb"]
 ThreadingLayer = Literal["default", "safe", "forksafe", "threadsafe", "tbb", "omp", "workqueue"]
 LogLevel = Literal["DEBUG", "INFO", "WARNING", "WARN", "ERROR", "CRITICAL", "FATAL", "NOTSET"]
 
+_STEERS_PASSES: Any = Facts(stage=Stage.FIRST_DECORATION, live_from=(0, 61), changes_code=True)
+_NUMBA_CUDAS_OWN: Any = Facts(stage=Stage.CUDA_IMPORT, reader="numba-cuda")
 
-class NumbaFields(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
+class NumbaFields(Fields):
     # Generated code
     disable_jit: bool = flag(
         "Run decorated functions as plain Python.", stage=Stage.FIRST_DECORATION
@@ -50,34 +27,18 @@ class NumbaFields(BaseModel):
         "Check array indices; unset leaves it to each decorator.", None, changes_code=True
     )
     opt: Literal[0, 1, 2, 3, "max"] = setting(
-        OptLevel(),
-        3,
-        "LLVM's optimisation level; max needs 0.58.",
-        stage=Stage.FIRST_DECORATION,
-        live_from=(0, 61),
-        changes_code=True,
+        kinds.OptLevel(), 3, "LLVM's optimisation level; max needs 0.58.", **_STEERS_PASSES
     )
-    loop_vectorize: bool = flag(
-        "Let LLVM vectorise loops.",
-        True,
-        stage=Stage.FIRST_DECORATION,
-        live_from=(0, 61),
-        changes_code=True,
-    )
-    slp_vectorize: bool = flag(
-        "Let LLVM vectorise straight-line code.",
-        stage=Stage.FIRST_DECORATION,
-        live_from=(0, 61),
-        changes_code=True,
-    )
+    loop_vectorize: bool = flag("Let LLVM vectorise loops.", True, **_STEERS_PASSES)
+    slp_vectorize: bool = flag("Let LLVM vectorise straight-line code.", **_STEERS_PASSES)
     cpu_name: str | None = setting(
-        CpuName(),
+        kinds.CpuName(),
         None,
         "The CPU to compile for, instead of the host's.",
         stage=Stage.FIRST_DECORATION,
     )
     cpu_features: tuple[str, ...] | None = setting(
-        CpuFeatures(),
+        kinds.CpuFeatures(),
         None,
         "The CPU features to compile for.",
         stage=Stage.FIRST_DECORATION,
@@ -98,17 +59,13 @@ class NumbaFields(BaseModel):
     llvm_refprune_pass: bool = flag(
         "Remove needless reference counting with LLVM's pass instead of the older one.",
         True,
-        stage=Stage.FIRST_DECORATION,
-        live_from=(0, 61),
-        changes_code=True,
+        **_STEERS_PASSES,
     )
     llvm_refprune_flags: tuple[str, ...] = setting(
         Items(Choice("per_bb", "diamond", "fanout", "fanout_raise", "all", any_case=True)),
         ("all",),
         "The patterns of reference counting to remove.",
-        stage=Stage.FIRST_DECORATION,
-        live_from=(0, 61),
-        changes_code=True,
+        **_STEERS_PASSES,
         derived=defaults.REFPRUNE_FLAGS,
     )
     use_llvmlite_memory_manager: bool | None = flag(
@@ -131,7 +88,7 @@ class NumbaFields(BaseModel):
 
     # Threads
     num_threads: int = setting(
-        ThreadCount(),
+        kinds.ThreadCount(),
         1,
         "The size of the thread pool.",
         stage=Stage.IMPORT,
@@ -145,8 +102,8 @@ class NumbaFields(BaseModel):
         stage=Stage.THREAD_LAUNCH,
     )
     threading_layer_priority: tuple[str, ...] = setting(
-        LayerPriority(),
-        LAYERS,
+        kinds.LayerPriority(),
+        kinds.LAYERS,
         "The order in which the default tries the layers.",
         stage=Stage.THREAD_LAUNCH,
     )
@@ -170,7 +127,7 @@ class NumbaFields(BaseModel):
         reader="numbaconf",
     )
     cache_locator_classes: tuple[str, ...] = setting(
-        CacheLocators(),
+        kinds.CacheLocators(),
         (),
         "The classes that choose a cache location, in order.",
         stage=Stage.DECORATION,
@@ -187,7 +144,7 @@ class NumbaFields(BaseModel):
     )
     show_help: bool = flag("Add links for getting help to errors.")
     captured_errors: Literal["old_style", "new_style", "default"] = setting(
-        ErrorStyle(),
+        kinds.ErrorStyle(),
         "new_style",
         "Whether typing swallows (old_style) or raises errors that are not Numba's.",
         derived=defaults.ERROR_STYLE,
@@ -226,7 +183,7 @@ class NumbaFields(BaseModel):
         "Keep variables alive to the end of their block, for a debugger.", changes_code=True
     )
     gdb_binary: Path = setting(
-        Program(), Path("gdb"), "The debugger that numba.gdb() starts.", changes_code=True
+        kinds.Program(), Path("gdb"), "The debugger that numba.gdb() starts.", changes_code=True
     )
     enable_sys_monitoring: bool = flag(
         "Report calls of compiled functions to sys.monitoring.",
@@ -275,13 +232,13 @@ class NumbaFields(BaseModel):
     debug_array_opt_stats: bool = flag("Print how many loops were parallelised and fused.")
     debug_inline_closure: bool = flag("Print the steps of inlining closures.")
     debug_print_after: tuple[str, ...] = setting(
-        PassNames(), ("none",), "Print the IR after these passes."
+        kinds.PassNames(), ("none",), "Print the IR after these passes."
     )
     debug_print_before: tuple[str, ...] = setting(
-        PassNames(), ("none",), "Print the IR before these passes."
+        kinds.PassNames(), ("none",), "Print the IR before these passes."
     )
     debug_print_wrap: tuple[str, ...] = setting(
-        PassNames(), ("none",), "Print the IR before and after these passes."
+        kinds.PassNames(), ("none",), "Print the IR before and after these passes."
     )
     disable_typeinfer_fail_cache: bool = flag(
         "Retry type inference that has already failed.", since=(0, 62)
@@ -301,7 +258,7 @@ class NumbaFields(BaseModel):
     dump_assembly: bool = flag("Print the machine code.", follows=("debug",))
     dump_annotation: bool = flag("Print the source with its inferred types.", attribute="ANNOTATE")
     dump_html: Path | None = setting(
-        AbsolutePath(), None, "A file to write the annotated source to.", attribute="HTML"
+        kinds.AbsolutePath(), None, "A file to write the annotated source to.", attribute="HTML"
     )
     diff_ir: bool = flag("Print IR in a stable order, for comparing.")
     highlight_dumps: bool = flag("Colour the dumps.")
@@ -312,10 +269,13 @@ class NumbaFields(BaseModel):
     )
     enable_cudasim: bool = flag("Run kernels on the simulator, in Python.", stage=Stage.CUDA_IMPORT)
     force_cuda_cc: Version | None = setting(
-        Capability(), None, "Compile for this capability instead of the GPU's.", changes_code=True
+        kinds.Capability(),
+        None,
+        "Compile for this capability instead of the GPU's.",
+        changes_code=True,
     )
     cuda_default_ptx_cc: Version = setting(
-        Capability(),
+        kinds.Capability(),
         Version(5, 0),
         "The capability that compile_ptx() assumes; numba-cuda raises it to 7.5.",
         changes_code=True,
@@ -350,7 +310,7 @@ class NumbaFields(BaseModel):
         attribute="CUDA_DEALLOCS_RATIO",
     )
     cuda_memory_manager: str = setting(
-        ModuleName(), "default", "The module that manages GPU memory.", stage=Stage.CUDA_START
+        kinds.ModuleName(), "default", "The module that manages GPU memory.", stage=Stage.CUDA_START
     )
     cuda_log_level: LogLevel | None = setting(
         Choice(*get_args(LogLevel), any_case=True),
@@ -395,34 +355,21 @@ class NumbaFields(BaseModel):
 
     # Read by numba-cuda alone, and only from the environment
     cuda_enable_nrt: bool = setting(
-        WordFlag(),
-        False,
-        "Let kernels allocate arrays.",
-        stage=Stage.CUDA_IMPORT,
-        changes_code=True,
-        reader="numba-cuda",
+        WordFlag(), False, "Let kernels allocate arrays.", changes_code=True, **_NUMBA_CUDAS_OWN
     )
     cuda_nrt_stats: bool = setting(
-        WordFlag(),
-        False,
-        "Count the allocations of kernels.",
-        stage=Stage.CUDA_IMPORT,
-        reader="numba-cuda",
+        WordFlag(), False, "Count the allocations of kernels.", **_NUMBA_CUDAS_OWN
     )
     cuda_nvrtc_extra_search_paths: tuple[str, ...] = setting(
-        Items(separator=":"),
-        (),
-        "More directories of headers for NVRTC.",
-        stage=Stage.CUDA_IMPORT,
-        reader="numba-cuda",
+        Items(separator=":"), (), "More directories of headers for NVRTC.", **_NUMBA_CUDAS_OWN
     )
     cuda_enable_pynvjitlink: bool = setting(
         WordFlag(),
         False,
         "Link with pynvjitlink.",
-        stage=Stage.CUDA_IMPORT,
-        reader="numba-cuda",
+        **_NUMBA_CUDAS_OWN,
         unused_by_numba_cuda=(0, 21),
     )
 
-    cuda: CudaSettings = CudaSettings.model_construct()
+    # The other families
+    cuda: CudaFields = section(CudaFields, "CUDA_* variables.", "CUDA_", "CUDA", Stage.CUDA_START)

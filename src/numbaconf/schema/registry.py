@@ -4,34 +4,29 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from pydantic import BaseModel
-
-from numbaconf.schema.cuda_fields import CudaSettings
 from numbaconf.schema.numba_fields import NumbaFields
-from numbaconf.schema.setting import Declaration, Reader, Setting, Stage
+from numbaconf.schema.setting import Declaration, Family, Setting, Stage
 from numbaconf.schema.target import Target
 
-_PREFIXES = {"Numba": "NUMBA", "numba-cuda": "NUMBA", "CUDA": "CUDA", "numbaconf": "NUMBACONF"}
+TOP_LEVEL = Family(NumbaFields, "NUMBA_* variables.", "NUMBA_", "Numba", Stage.COMPILE)
+SECTIONS = {name: each for name, each in vars(NumbaFields).items() if isinstance(each, Family)}
+FAMILIES = {"": TOP_LEVEL, **SECTIONS}
+PREFIXES = ("NUMBAPRO_", "NUMBACONF_", *(family.prefix for family in FAMILIES.values()))
 
 
-def _declared(model: type[BaseModel], reader: Reader, stage: Stage) -> Iterator[Setting]:
-    for key, field in model.model_fields.items():
-        for declaration in field.metadata:
-            if isinstance(declaration, Declaration):
-                facts: dict[str, Any] = {"reader": reader, "stage": stage, **declaration.facts}
-                facts.setdefault("attribute", key.upper() if facts["reader"] == "Numba" else None)
-                variable = f"{_PREFIXES[facts['reader']]}_{key.upper()}"
-                description = field.description or ""
-                yield Setting(key, variable, declaration.kind, field.default, description, **facts)
+def _declared(section: str, family: Family) -> Iterator[Setting]:
+    for key, field in vars(family.fields).items():
+        if isinstance(field, Declaration):
+            facts: dict[str, Any] = {"reader": family.reader, "stage": family.stage, **field.facts}
+            facts.setdefault("attribute", key.upper() if facts["reader"] == "Numba" else None)
+            is_our_addition = facts["reader"] == "numbaconf" and family is TOP_LEVEL
+            variable = ("NUMBACONF_" if is_our_addition else family.prefix) + key.upper()
+            yield Setting(
+                section, key, variable, field.kind, field.default, field.description, **facts
+            )
 
 
-SETTINGS = {
-    setting.variable: setting
-    for setting in (
-        *_declared(NumbaFields, "Numba", Stage.COMPILE),
-        *_declared(CudaSettings, "CUDA", Stage.CUDA_START),
-    )
-}
+SETTINGS = {each.variable: each for name in FAMILIES for each in _declared(name, FAMILIES[name])}
 BY_KEY = {setting.dotted_key: setting for setting in SETTINGS.values()}
 BY_ATTRIBUTE = {setting.attribute: setting for setting in SETTINGS.values() if setting.attribute}
 _COMPUTED = [setting for setting in SETTINGS.values() if setting.follows or setting.derived]
@@ -48,16 +43,18 @@ def find_setting(name: str) -> Setting | None:
     )
 
 
-def resolve(given: Mapping[str, Any], target: Target, environ: Mapping[str, str]) -> dict[str, Any]:
+def with_defaults(
+    given: Mapping[str, Any], target: Target, environ: Mapping[str, str]
+) -> dict[str, Any]:
     """The value of every setting that the target reads, by variable."""
     values = {**_plain_defaults(target), **given}
     for setting in _COMPUTED:
         if setting.variable in values and setting.variable not in given:
-            values[setting.variable] = default_of(setting, values, target, environ)
+            values[setting.variable] = _default_of(setting, values, target, environ)
     return values
 
 
-def default_of(
+def _default_of(
     setting: Setting, values: Mapping[str, Any], target: Target, environ: Mapping[str, str]
 ) -> Any:
     if setting.derived:

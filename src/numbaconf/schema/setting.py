@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack
-
-from pydantic import Field
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack, dataclass_transform
 
 from numbaconf.machine.capabilities import Version
 from numbaconf.schema.kinds import Flag, Kind
@@ -52,8 +50,26 @@ class Facts(TypedDict, total=False):
     reader: Reader
 
 
+@dataclass_transform(kw_only_default=True)
+class Fields:
+    """The base of a plain class that lists settings, which type checkers take for a model."""
+
+
+class Family(NamedTuple):
+    """Variables that share a prefix, a section of the file, and defaults for their facts."""
+
+    fields: type
+    description: str
+    prefix: str
+    reader: Reader
+    stage: Stage
+
+
 @dataclass(frozen=True, eq=False)
 class Setting:
+    """One variable and its key: the values that it takes, and who reads it when."""
+
+    section: str  # Empty for the top level of the file.
     key: str
     variable: str
     kind: Kind
@@ -72,7 +88,7 @@ class Setting:
 
     @property
     def dotted_key(self) -> str:
-        return f"cuda.{self.key}" if self.reader == "CUDA" else self.key
+        return f"{self.section}.{self.key}" if self.section else self.key
 
     def is_read_by(self, target: Target) -> bool:
         release = target.release
@@ -93,16 +109,23 @@ REJECTED = object()
 
 
 class Declaration(NamedTuple):
+    """A setting as its field states it, before it has a name."""
+
     kind: Kind
+    default: Any
+    description: str
     facts: Facts
 
 
 def setting(kind: Kind, default: Any, description: str, **facts: Unpack[Facts]) -> Any:
     """Declare a field. Validation, reloading, `explain` and the docs all derive from this."""
-    field = Field(default, description=description)
-    field.metadata += [kind, Declaration(kind, facts)]
-    return field
+    return Declaration(kind, default, description, facts)
 
 
 def flag(description: str, default: bool | None = False, **facts: Unpack[Facts]) -> Any:
     return setting(Flag(), default, description, **facts)
+
+
+def section(fields: type, description: str, prefix: str, reader: Reader, stage: Stage) -> Any:
+    """Declare a field that holds a whole family of variables."""
+    return Family(fields, description, prefix, reader, stage)

@@ -1,0 +1,58 @@
+"""What Numba has really read, in the terms of a `Config`."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from numbaconf.adapter.process import Numba, Raw
+from numbaconf.checks.entries import Entry
+from numbaconf.config.config import Config
+from numbaconf.config.sources import our_variables
+from numbaconf.findings import Origin
+from numbaconf.schema.registry import BY_ATTRIBUTE, SETTINGS
+from numbaconf.schema.setting import REJECTED, Stage
+
+
+def as_read(raw: Raw, like: Config) -> Config:
+    """The configuration that stock Numba and CUDA make of raw values, misreadings and all."""
+    entries = {}
+    for name, each in raw.items():
+        if (setting := SETTINGS.get(name)) and each is not None and setting.is_read_by(like.target):
+            value = setting.understood(each, like.target.release)
+            if value is not REJECTED and value is not None:
+                text = each if isinstance(each, str) else setting.kind.spell(value)
+                entries[name] = Entry(value, text, Origin("read at start-up", text))
+    return replace(like, written=entries, entries=entries, findings=())
+
+
+def as_running(numba: Numba, like: Config) -> Config:
+    """What is in force, going by Numba and the environment alone."""
+    variables = our_variables(os.environ)
+    if not numba.is_imported:
+        started = numba.has_passed(Stage.CUDA_START)
+        return as_read({n: t for n, t in variables.items() if started and n[:5] == "CUDA_"}, like)
+    parsed = numba.last_read()
+    # Some do not pass through numba.config, so for them only the environment counts.
+    others = {name: variables.get(name) for name, each in SETTINGS.items() if not each.attribute}
+    return as_read({**(variables if parsed is None else parsed), **others}, like)
+
+
+def strays_from(config: Config, numba: Numba) -> dict[str, Any]:
+    """The live attributes that differ from a configuration, numba-cuda's own PTX floor apart."""
+    live = numba.attributes | {"NUMBA_NUM_THREADS": numba.pool_size()}
+    return {
+        BY_ATTRIBUTE[name].variable: live[name]
+        for name, attribute in config.as_numba().items()
+        if name in BY_ATTRIBUTE
+        and live.get(name, attribute) != attribute
+        and name != "CUDA_DEFAULT_PTX_CC"
+    }
+
+
+def unchanged_attributes(old: Config, new: Config, numba: Numba) -> set[str]:
+    """Those whose variables Numba last parsed as `new` has them, whoever made it parse."""
+    raw = numba.last_read()
+    parsed = old if raw is None else as_read(raw, new)
+    changed = parsed.entries.keys() ^ new.entries.keys()
+    changed |= {change.variable for change in new.changes_from(parsed.values)}
+    return {name for name, each in BY_ATTRIBUTE.items() if each.variable not in changed}

@@ -1,0 +1,1 @@
+"""Checks that need a whole machine to be examined, as `doctor` does."""

@@ -1,0 +1,146 @@
+"""Whether a configuration fits a machine's GPUs, toolkit and driver."""
+
+from collections.abc import Iterator
+
+from numbaconf.checks.entries import Entries, Entry, is_on, texts_of
+from numbaconf.checks.host.trial import Trial, on_machine
+from numbaconf.checks.processor import PROBE_FAILED
+from numbaconf.checks.surprises import SURPRISING_VALUE
+from numbaconf.findings import Finding, Impact, Rule
+from numbaconf.machine.capabilities import NUMBA_CUDA_FLOOR, compiled_by
+from numbaconf.machine.description import Machine
+from numbaconf.machine.gpus import Gpu
+from numbaconf.machine.visibility import Selection, select
+
+MISSING_DEVICE = Rule(
+    "missing-device",
+    Impact.HOST,
+    "CUDA_VISIBLE_DEVICES names a GPU that the machine lacks. CUDA ends the list there.",
+    "`CUDA_VISIBLE_DEVICES=1` with one GPU.",
+    "CUDA_VISIBLE_DEVICES=0",
+)
+AMBIGUOUS_DEVICE = Rule(
+    "ambiguous-device",
+    Impact.DOUBT,
+    "The machine has unlike GPUs, which CUDA numbers fastest first and nvidia-smi in PCI order.",
+    "`CUDA_VISIBLE_DEVICES=0` with a T4 and an A100.",
+    "Set CUDA_DEVICE_ORDER=PCI_BUS_ID, or name the GPU by its UUID.",
+)
+UNSUPPORTED_CAPABILITY = Rule(
+    "unsupported-capability",
+    Impact.HOST,
+    "A compute capability is too new for a visible GPU, or outside the toolkit's range.",
+    '`force_cuda_cc: "9.0"` with an A100.',
+    "Choose a capability that both support, or delete the setting.",
+)
+OLD_DRIVER = Rule(
+    "old-driver",
+    Impact.HOST,
+    "The driver belongs to an older major version of CUDA than the toolkit, and cannot run "
+    "what it compiles.",
+    "Toolkit 13.0 with a CUDA 12.4 driver.",
+    "Upgrade the driver, or install an older toolkit.",
+)
+NEWER_TOOLKIT = Rule(
+    "newer-toolkit",
+    Impact.DOUBT,
+    "The toolkit is a later minor version than the driver, which may reject its PTX.",
+    "Toolkit 12.5 with a CUDA 12.4 driver.",
+    "Upgrade the driver, or install the matching toolkit.",
+)
+
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
+_FORCED, _DEFAULT = "NUMBA_FORCE_CUDA_CC", "NUMBA_CUDA_DEFAULT_PTX_CC"
+
+
+def visible(entries: Entries, machine: Machine) -> Selection:
+    driver = machine.nvidia if machine.nvidia and machine.nvidia.gpus else machine.amd
+    return select(driver.gpus if driver else (), texts_of(entries))
+
+
+def uses_gpus(entries: Entries) -> bool:
+    return not is_on(entries, "NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_CUDA")
+
+
+@on_machine
+def unfit_devices(trial: Trial) -> Iterator[Finding]:
+    entries, machine, _ = trial
+    if not uses_gpus(entries):
+        return
+    selection = visible(entries, machine)
+    for gpu in selection.gpus:
+        if gpu.error:
+            message = f"GPU {gpu.index} did not answer: {gpu.error}"
+            yield PROBE_FAILED.found(message, "check it with nvidia-smi")
+    if _VISIBLE in entries and not machine.failures.keys() & {"nvidia", "amd"}:
+        yield from _selection(entries[_VISIBLE], selection)
+    gpus = [gpu for gpu in selection.gpus if gpu.vendor == "nvidia" and gpu.capability]
+    yield from _capabilities(entries, machine, gpus)
+    if gpus:
+        yield from _driver(entries, machine)
+
+
+def _selection(entry: Entry, selection: Selection) -> Iterator[Finding]:
+    remaining = ", ".join(map(_named, selection.gpus)) or "no GPU"
+    if selection.stopped_at is not None:
+        yield MISSING_DEVICE.found(
+            f"{selection.stopped_at} is not a GPU here, so CUDA is left with {remaining}",
+            "name each GPU once, by an index or a unique UUID prefix, or write -1 for none",
+            _VISIBLE,
+            entry.place,
+        )
+    if selection.is_guess and selection.gpus:
+        yield AMBIGUOUS_DEVICE.found(
+            f"CUDA numbers unlike GPUs fastest first, not as nvidia-smi does; {entry.text} is "
+            f"probably {remaining}",
+            "set CUDA_DEVICE_ORDER=PCI_BUS_ID, or use UUIDs",
+            _VISIBLE,
+            entry.place,
+        )
+
+
+def _capabilities(entries: Entries, machine: Machine, gpus: list[Gpu]) -> Iterator[Finding]:
+    toolkit = machine.toolkit.version if machine.toolkit else None
+    supported = compiled_by(toolkit) if toolkit else []
+    for variable in filter(entries.__contains__, (_FORCED, _DEFAULT)):
+        wanted = entries[variable].value
+        if variable == _DEFAULT and machine.numba_cuda:
+            wanted = max(wanted, NUMBA_CUDA_FLOOR)
+        if too_old := [gpu for gpu in gpus if gpu.capability < wanted]:
+            lowest = min(gpu.capability or wanted for gpu in too_old)
+            message = f"code for {wanted} cannot run on {', '.join(map(_named, too_old))}"
+            help = f"write {lowest}, or delete the setting"
+        elif supported and wanted not in supported:
+            message = f"toolkit {toolkit} does not compile for {wanted}"
+            help = f"write one of {', '.join(map(str, supported))}"
+        else:
+            continue
+        yield UNSUPPORTED_CAPABILITY.found(message, help, variable, entries[variable].place)
+
+    if not supported or not gpus:
+        return
+    if too_old := [gpu for gpu in gpus if gpu.capability and gpu.capability < supported[0]]:
+        message = f"toolkit {toolkit} no longer compiles for {', '.join(map(_named, too_old))}"
+        yield UNSUPPORTED_CAPABILITY.found(message, "install an older toolkit")
+    elif _DEFAULT not in entries and not machine.numba_cuda and supported[0] > (5, 0):
+        message = f"compile_ptx() assumes 5.0, which toolkit {toolkit} does not compile for"
+        help = f"set {_DEFAULT}={supported[0]}, or install numba-cuda"
+        yield SURPRISING_VALUE.found(message, help, _DEFAULT)
+
+
+def _driver(entries: Entries, machine: Machine) -> Iterator[Finding]:
+    toolkit = machine.toolkit.version if machine.toolkit else None
+    driver = machine.nvidia.runtime if machine.nvidia else None
+    if toolkit is None or driver is None or toolkit <= driver:
+        return
+    message = f"the toolkit is CUDA {toolkit}, but the driver supports only up to {driver}"
+    help = f"upgrade the driver, or install toolkit {driver}"
+    compatible = is_on(entries, "NUMBA_CUDA_ENABLE_MINOR_VERSION_COMPATIBILITY")
+    if toolkit.major > driver.major:
+        yield OLD_DRIVER.found(message, help)
+    elif not machine.numba_cuda and not compatible:
+        yield NEWER_TOOLKIT.found(message, help)  # numba-cuda links without the driver.
+
+
+def _named(gpu: Gpu) -> str:
+    return f"GPU {gpu.index} ({gpu.name or gpu.error})"

@@ -1,0 +1,76 @@
+"""Whether the cache can be written, and other paths lead where they must."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from numbaconf.checks.entries import found_at, is_on
+from numbaconf.checks.host.devices import uses_gpus
+from numbaconf.checks.host.trial import Trial, on_machine
+from numbaconf.findings import Finding, Impact, Rule
+from numbaconf.machine.toolkit import has_nvvm
+
+UNWRITABLE_CACHE = Rule(
+    "unwritable-cache",
+    Impact.DOUBT,
+    "A cache location cannot be written. Numba moves on to the next without a word, and fails "
+    'with "no locator available" after the last.',
+    "A container with a read-only file system and no home directory.",
+    "Point NUMBA_CACHE_DIR at a writable directory.",
+)
+BAD_PATH = Rule(
+    "bad-path",
+    Impact.HOST,
+    "A path does not lead to the kind of thing that the setting needs.",
+    "NUMBA_CUDA_DRIVER=/usr/lib64",
+    "NUMBA_CUDA_DRIVER=/usr/lib64/libcuda.so.1",
+)
+
+_CACHE, _NO_JIT = "NUMBA_CACHE_DIR", "NUMBA_DISABLE_JIT"
+
+
+@on_machine
+def unwritable_cache(trial: Trial) -> Iterator[Finding]:
+    entries, machine, _ = trial
+    places, entry = machine.cache or (), entries.get(_CACHE)
+    chosen = [place for place in places if entry and place.path == entry.text]
+    if is_on(entries, _NO_JIT) or (entry and all(place.writable for place in chosen)):
+        return  # It is writable, or is not the directory that the description tried.
+    refused = [place.path for place in places if not place.writable and place.role != "cache_dir"]
+    last_resort = any(place.role == "user cache" and place.writable for place in places)
+    help = f"point {_CACHE} at a writable directory"
+    if not last_resort and len(refused) > 1:
+        tried = ", ".join([place.path for place in chosen] + refused)
+        message = f'cache=True can fail with "no locator available": cannot write to {tried}'
+    elif entry:
+        message = f"{entry.text} cannot be written, so Numba caches elsewhere without a word"
+    else:
+        return
+    yield found_at(entries, _CACHE, UNWRITABLE_CACHE, message, help)
+
+
+@on_machine
+def bad_paths(trial: Trial) -> Iterator[Finding]:
+    entries, machine, directory = trial
+    if directory is None:
+        return
+    has_own_toolkit = machine.toolkit and machine.toolkit.source in ("conda", "wheel")
+    needs_toolkit = uses_gpus(entries) and not has_own_toolkit
+    for variable, entry in entries.items():
+        path = Path(directory, entry.text)
+        match variable:
+            case "NUMBA_CUDA_DRIVER" if entry.text != "0" and not os.path.isfile(path):
+                what = "the driver's library file, such as libcuda.so.1, not its directory"
+            case "CUDA_HOME" | "CUDA_PATH" if needs_toolkit and not has_nvvm(path):
+                what = "a toolkit's directory, which has nvvm in it"
+            case "NUMBA_CUDA_INCLUDE_PATH" if not os.path.isdir(path):
+                what = "a directory of headers"
+            case "NUMBA_CHROME_TRACE" if not os.path.isdir(path.parent):
+                what = "a file in a directory that exists"
+            case "NUMBA_GDB_BINARY" if not (shutil.which(entry.text) or shutil.which(path)):
+                what = "a program"
+            case _:
+                continue
+        message = f"{variable} is {entry.text}, which Numba cannot use on this machine"
+        yield BAD_PATH.found(message, f"name {what}", variable, entry.place)

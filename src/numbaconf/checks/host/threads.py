@@ -1,0 +1,68 @@
+"""Whether the thread count and the threading layer suit a machine."""
+
+from collections.abc import Iterator
+
+from numbaconf.checks.entries import found_at, is_on
+from numbaconf.checks.host.trial import Trial, on_machine
+from numbaconf.findings import Finding, Impact, Rule
+from numbaconf.schema.numba_kinds import LAYERS
+from numbaconf.schema.registry import SETTINGS
+
+TOO_MANY_THREADS = Rule(
+    "too-many-threads",
+    Impact.DOUBT,
+    "Numba would start more threads than the process may use. It ignores cgroup quotas, Slurm "
+    "allocations and OMP_NUM_THREADS.",
+    "A container limited to 2 CPUs on a 64-core host.",
+    "Set `num_threads`; `auto` in a profile follows the limit.",
+)
+MISSING_THREADING_LAYER = Rule(
+    "missing-threading-layer",
+    Impact.HOST,
+    "The chosen threading layer does not load. Numba fails at the first parallel call.",
+    "`threading_layer: tbb` without TBB.",
+    "Install the layer, or choose one that loads.",
+)
+
+_THREADS, _LAYER, _NO_JIT = "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER", "NUMBA_DISABLE_JIT"
+
+
+@on_machine
+def too_many_threads(trial: Trial) -> Iterator[Finding]:
+    entries, machine, _ = trial
+    cores, entry = machine.cores, entries.get(_THREADS)
+    is_auto = entry and not SETTINGS[_THREADS].kind.is_portable(entry.origin.text or "")
+    if cores is None or is_auto or is_on(entries, _NO_JIT):
+        return
+    threads, limit = entry.value if entry else cores.affinity, cores.usable
+    if limit == cores.affinity:
+        cause = f"the process's affinity allows {limit}"
+    elif limit == cores.slurm:
+        cause = f"Slurm allocated {limit}"
+    else:
+        cause = f"a cgroup quota allows {cores.quota:g}"
+    if entry is None and machine.omp_num_threads and machine.omp_num_threads < limit:
+        limit = machine.omp_num_threads
+        cause = f"OMP_NUM_THREADS, which Numba ignores, asks for {limit}"
+    if threads > limit:
+        message = f"Numba will start {threads} threads, but {cause}"
+        yield found_at(entries, _THREADS, TOO_MANY_THREADS, message, f"set {_THREADS}={limit}")
+
+
+@on_machine
+def missing_layer(trial: Trial) -> Iterator[Finding]:
+    entries, machine, _ = trial
+    entry, loadable = entries.get(_LAYER), machine.threading_layers
+    if entry is None or loadable is None or is_on(entries, _NO_JIT):
+        return
+    acceptable = {
+        "default": LAYERS,
+        "safe": ("tbb",),
+        "threadsafe": ("tbb", "omp"),
+        "forksafe": ("tbb", "workqueue") if machine.platform == "linux" else LAYERS,
+    }.get(entry.value, (entry.value,))
+    if not set(acceptable) & set(loadable):
+        needs = "" if entry.value in LAYERS else f" needs {' or '.join(acceptable)}, which"
+        message = f"the threading layer {entry.value}{needs} does not load here"
+        help = f"install it, or choose a layer that loads: {', '.join(loadable)}"
+        yield MISSING_THREADING_LAYER.found(message, help, _LAYER, entry.place)

@@ -1,0 +1,134 @@
+"""`Config`: one whole configuration, with its values, their origins and its findings."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from numbaconf.checks.entries import Entries, Entry, before_running, is_on, texts_of
+from numbaconf.checks.files import CheckedFile, unsilenced
+from numbaconf.config.diff import NO_CHANGES, Change, Diff
+from numbaconf.config.exports import Exports
+from numbaconf.config.isolation import CACHE_DIR, ISOLATE, isolated_folder
+from numbaconf.config.sources import Sources
+from numbaconf.findings import ConfigError, Finding, Origin, any_fatal
+from numbaconf.loaders.config_file import FILE_NAME
+from numbaconf.machine.cores import default_threads
+from numbaconf.schema.registry import BY_ATTRIBUTE, BY_KEY, SETTINGS, find_setting, with_defaults
+from numbaconf.schema.target import Target, importable
+
+if TYPE_CHECKING:
+    from numbaconf import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Config:
+    """One whole configuration. It never changes; a reload makes a new one.
+
+    `settings`, `findings`, `pending`, `origin` and `as_numba` are public.
+    """
+
+    sources: Sources
+    target: Target
+    written: Entries  # What the sources say.
+    entries: Entries  # That, and what we work out from it.
+    findings: tuple[Finding, ...] = ()
+    pending: Diff = NO_CHANGES  # The changes that wait for a restart.
+    documents: tuple[CheckedFile, ...] = ()
+
+    def __repr__(self) -> str:
+        given = ", ".join(f"{name}={entry.text!r}" for name, entry in self.entries.items())
+        return f"<Config for {self.target}: {given or 'all defaults'}>"
+
+    @cached_property
+    def settings(self) -> "Settings":
+        """Every setting, typed, under the name of its YAML key."""
+        typed = import_module("numbaconf.config.settings")  # Loads pydantic, which is slow.
+        return typed.settings_of(self)  # type: ignore[no-any-return]
+
+    def origin(self, name: str) -> Origin:
+        """Where a setting's value comes from; `name` is its key or its variable."""
+        setting = find_setting(name)
+        if entry := self.entries.get(setting.variable if setting else name):
+            return entry.origin
+        if setting is None:
+            raise KeyError(f"{name!r} is not a setting")
+        for key in setting.follows:
+            if self.values[leader := BY_KEY[key].variable]:
+                return Origin(f"default, following {leader}")
+        return Origin("default")
+
+    def as_numba(self) -> dict[str, Any]:
+        """The attributes that `numba.config` has under this configuration."""
+        release = self.target.release
+        attributes: dict[str, Any] = {}
+        for name, setting in BY_ATTRIBUTE.items():
+            if entry := self.entries.get(setting.variable):
+                attributes[name] = setting.kind.attribute(entry.text, release)
+            elif setting.follows:
+                leaders = (attributes[BY_KEY[key].attribute or ""] for key in setting.follows)
+                attributes[name] = next(filter(None, leaders), 0)
+            elif setting.variable in self.values:
+                default = self.values[setting.variable]
+                attributes[name] = setting.kind.default_attribute(default, release)
+        if attributes["CUDA_USE_NVIDIA_BINDING"] and not importable("cuda"):
+            attributes["CUDA_USE_NVIDIA_BINDING"] = False
+        attributes["NUMBA_DEFAULT_NUM_THREADS"] = default_threads()
+        attributes["RUNNING_UNDER_PROFILER"] = "VS_PROFILER" in self.sources.environ
+        return attributes
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """The value of every setting that the target reads, by variable."""
+        given = {variable: entry.value for variable, entry in self.entries.items()}
+        return with_defaults(given, self.target, self.sources.environ)
+
+    @cached_property
+    def exports(self) -> Exports:
+        """What must change in the user's environment for Numba and CUDA to get these values."""
+        users = self.sources.environ
+        blank = (name for name in users if name in SETTINGS and name in self.values)
+        texts = dict.fromkeys(blank) | texts_of(self.entries)
+        replaced = {n: (users.get(n), text) for n, text in texts.items() if users.get(n) != text}
+        return Exports(self.sources.directory, replaced, self.sources.overrides)
+
+    def with_written(self, written: Mapping[str, Entry | None]) -> "Config":
+        """The same but for these entries, of which `None` is unset, and what follows from them."""
+        entries = {name: entry for name, entry in {**self.written, **written}.items() if entry}
+        config = replace(self, written=entries, entries=entries)
+        if is_on(entries, ISOLATE):
+            folder = isolated_folder(entries, config.values)
+            return replace(config, entries={**entries, CACHE_DIR: folder})
+        return config
+
+    def usable(self) -> "Config":
+        """Raise `ConfigError` if something has no single meaning."""
+        if any_fatal(self.findings):
+            raise ConfigError(self.findings)
+        return self
+
+    def runnable(self) -> "Config":
+        """Also raise for what would kill a job on this machine. Whatever starts one asks this."""
+        problems = before_running.run(self.usable().entries)
+        if any(each.severity == "error" for each in problems):
+            raise ConfigError([*self.findings, *problems])
+        return replace(self, findings=(*self.findings, *problems)) if problems else self
+
+    def changes_from(self, old: Mapping[str, Any]) -> Iterator[Change]:
+        new = self.values
+        for name in new if old.keys() == new.keys() else {**old, **new}:
+            if old.get(name) != new.get(name):
+                origin = self.origin(name) if name in new else Origin(f"not read by {self.target}")
+                yield Change(name, old.get(name), new.get(name), origin)
+
+    def is_native(self, variable: str) -> bool:
+        """Whether stock Numba, started in the same directory, gets the value without us."""
+        entry = self.entries[variable]
+        return entry.native and entry.origin.path in (None, Path(self.sources.directory, FILE_NAME))
+
+    def profile_findings(self) -> list[Finding]:
+        """Clashes that would show if another of the files' profiles were chosen."""
+        found = [finding for each in self.documents for finding in each.combination_findings()]
+        return unsilenced(found, *(each.file for each in self.documents))

@@ -1,0 +1,156 @@
+"""The one way from sources to a `Config`: check each source on its own, then stack them."""
+
+import os
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from numbaconf.checks.entries import when_merged
+from numbaconf.checks.files import CheckedFile, unknown_profile, unsilenced
+from numbaconf.checks.layer import Layer, merge
+from numbaconf.checks.unknown_names import UNKNOWN_VARIABLE
+from numbaconf.checks.values import MISREAD_VALUE
+from numbaconf.config.config import Config
+from numbaconf.config.sources import FILE, PROFILE, Contents, Sources
+from numbaconf.config.warn import warn_of
+from numbaconf.findings import RULES, ConfigError, Finding, any_fatal
+from numbaconf.loaders.assignment import Assignment, Form, from_environment
+from numbaconf.loaders.text import TextFile, unreadable
+from numbaconf.schema.kinds import as_written
+from numbaconf.schema.registry import SECTIONS, find_setting
+from numbaconf.schema.target import Target
+
+
+def load(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    environ: Mapping[str, str] | None = None,
+    profile: str | None = None,
+    numba: str | None = None,
+) -> Config:
+    """Read, check and merge the sources, without touching Numba or the environment.
+
+    Raises `ConfigError` if something has no single meaning, and warns of any other finding.
+    """
+    variables = dict(os.environ if environ is None else environ)
+    if path is not None:
+        try:
+            variables[FILE] = os.path.abspath(os.path.expanduser(path))
+        except FileNotFoundError:
+            raise unreadable(os.fspath(path), "the working directory is gone") from None
+    if profile is not None:
+        variables[PROFILE] = profile
+    config = resolve(Sources.gather(variables), Target.named(numba)).usable()
+    warn_of(config.findings)
+    return config
+
+
+def resolve(sources: Sources, target: Target | None = None) -> Config:
+    """Make a configuration, by default for the installed Numba. Faults become its findings."""
+    stack = _Stack(sources, target or Target.named(None))
+    dropped = {name for name, text in sources.overrides.items() if text is None}
+    written = {name: entry for name, entry in merge(stack.layers).items() if name not in dropped}
+    found = unsilenced([*stack.findings, *when_merged.run(written)], *stack.files)
+    findings = tuple(each for each in dict.fromkeys(found) if not _is_own(each, sources))
+    config = Config(sources, stack.target, {}, {}, findings, documents=stack.documents)
+    return config.with_written(written)
+
+
+def texts_for(keywords: Mapping[str, Any]) -> dict[str, str | None]:
+    """Check settings that are given in code, and spell them as overrides."""
+    named = dict(keywords)
+    for section in SECTIONS:
+        if isinstance(named.get(section), Mapping):
+            named |= {f"{section}.{key}": value for key, value in named.pop(section).items()}
+    assignments = [
+        Assignment(name, None if value is None else as_written(value), Form.OWN_KEY, loaded=value)
+        for name, value in named.items()
+    ]
+    layer = Layer.check(assignments, "override", Target.named(None))
+    if any_fatal(layer.findings):
+        raise ConfigError(layer.findings)
+    unset = {each.variable: None for each in map(find_setting, named) if each}
+    return unset | {variable: entry.origin.text for variable, entry in layer.entries.items()}
+
+
+class _Stack:
+    """The layers of a configuration, weakest first, and all that is wrong with any of them."""
+
+    def __init__(self, sources: Sources, target: Target) -> None:
+        self.sources, self.target = sources, target
+        self.files: list[TextFile] = []
+        self.findings: list[Finding] = []
+        self.documents = tuple(self.read_documents())
+        self.layers = [document.top for document in self.documents]
+        if sources.profile:
+            self.add_profile(sources.profile)
+        for path in sources.env_files:
+            self.add_env_file(path)
+        environment = self.add(from_environment(sources.environ), "environment")
+        self.findings += self.hidden_by_blanks(environment)
+        overrides = sources.overrides.items()
+        self.add([Assignment(name, text, Form.OWN_KEY) for name, text in overrides], "override")
+
+    def read_documents(self) -> Iterator[CheckedFile]:
+        sources = self.sources
+        for path in filter(None, dict.fromkeys([sources.user_file, sources.project_file])):
+            if sources.files[path] is None and path != sources.project_file:
+                continue
+            try:
+                checked = _checked(
+                    path, sources.files[path], self.target, path == sources.user_file
+                )
+            except ConfigError as error:
+                self.findings += error.findings
+            else:
+                self.files.append(checked.file)
+                self.findings += checked.findings
+                yield checked
+
+    def add_profile(self, name: str) -> None:
+        self.layers += (each.profiles[name] for each in self.documents if name in each.profiles)
+        known = [profile for each in self.documents for profile in each.profiles]
+        if name not in known and not any(RULES[each.rule].ends_reading for each in self.findings):
+            self.findings.append(unknown_profile(name, known))
+
+    def add_env_file(self, path: str) -> None:
+        from numbaconf.loaders.formats.dotenv_file import load_dotenv  # Few programs have one.
+
+        assignments: list[Assignment] = []
+        try:
+            self.files.append(_decoded(path, self.sources.files[path]))
+            assignments += load_dotenv(self.files[-1], self.sources.expansions)
+        except ConfigError as error:
+            self.findings += error.findings
+        self.add(assignments, "env file")
+
+    def add(self, assignments: list[Assignment], source: str) -> Layer:
+        self.layers.append(Layer.check(assignments, source, self.target))
+        self.findings += self.layers[-1].findings
+        return self.layers[-1]
+
+    def hidden_by_blanks(self, environment: Layer) -> Iterator[Finding]:
+        tops = (document.top.entries for document in self.documents)
+        native = {name for entries in tops for name in entries if entries[name].native}
+        for name in sorted(environment.blanks & native):
+            message = f"for stock Numba, the empty {name} hides the value in the file"
+            yield MISREAD_VALUE.found(message, f"unset {name}", name)
+
+
+def _is_own(finding: Finding, sources: Sources) -> bool:
+    return finding.rule == UNKNOWN_VARIABLE.name and any(
+        fnmatchcase(finding.variable or "", pattern) for pattern in sources.own_variables
+    )
+
+
+@lru_cache(maxsize=2)  # The user's file and the project's.
+def _checked(path: str, contents: Contents, target: Target, is_users: bool) -> CheckedFile:
+    return CheckedFile.check(_decoded(path, contents), target, is_users)
+
+
+def _decoded(path: str, contents: Contents) -> TextFile:
+    if not isinstance(contents, bytes):
+        raise ConfigError(contents) if contents else unreadable(path)
+    return TextFile.decode(Path(path), contents)

@@ -1,0 +1,1 @@
+"""This process: one `Runtime`, with reloading, overriding, watching and freezing."""

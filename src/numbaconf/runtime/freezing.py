@@ -1,0 +1,76 @@
+"""Holds back the changes that this process is too far along to take."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from numbaconf.adapter.process import Numba
+from numbaconf.adapter.reading import as_read
+from numbaconf.checks.entries import Entry
+from numbaconf.config.config import Config
+from numbaconf.config.diff import Change, Diff
+from numbaconf.findings import Origin
+from numbaconf.schema.registry import SETTINGS
+from numbaconf.schema.setting import Stage
+
+_THREADS = "NUMBA_NUM_THREADS"
+
+
+def caught_up(old: Config, numba: Numba, known: Collection[Stage]) -> Config:
+    """What froze since the last reload did so with Numba's values, which the user may have set."""
+    reads = numba.reads_by_stage()
+    for stage in reads.keys() - known:
+        parsed, entries = as_read(reads[stage], old), dict(old.entries)
+        for change in parsed.changes_from(old.values):
+            setting = SETTINGS.get(change.variable)
+            if setting and setting.attribute and setting.stage_in(old.target.release) is stage:
+                entries.pop(change.variable, None)
+                if entry := parsed.entries.get(change.variable):
+                    entries[change.variable] = entry
+        old = replace(old, entries=entries)
+    return old
+
+
+def hold_frozen(old: Config, wanted: Config, numba: Numba) -> Config:
+    """What can be put in force of the wanted configuration, with the rest as its `pending`."""
+    in_force = old.values | ({_THREADS: numba.pool_size()} if numba.is_imported else {})
+    held = wanted
+    pending = []
+    for change in wanted.changes_from(in_force):
+        name, stage = change.variable, _stage(change, in_force, wanted, numba)
+        # Once a setting is held, the defaults that follow it are back where they were too.
+        if held.values.get(name) == change.old or not numba.has_passed(stage):
+            continue
+        if name == "NUMBA_THREADING_LAYER" and change.new == numba.layer():
+            continue  # However it was chosen, that is the one which runs.
+        # A default that has moved with the host, such as its affinity, is no one's change.
+        if name in wanted.entries or (name in old.entries and not old.entries[name].is_pin):
+            reason = f"it is read {stage.value}, which has already happened"
+            pending.append(replace(change, applied=False, reason=reason))
+        held = _keeping(change, old, held)
+    return replace(held, pending=Diff(pending)) if pending else held
+
+
+def _stage(change: Change, in_force: Mapping[str, Any], wanted: Config, numba: Numba) -> Stage:
+    if change.variable not in SETTINGS:
+        return Stage.COMPILE
+    if change.variable == "NUMBA_OPT" and "max" in (change.old, change.new):
+        return Stage.FIRST_DECORATION  # Unlike the numbered levels, in every release.
+    is_jit_restored = change.variable == "NUMBA_DISABLE_JIT" and not change.new
+    if is_jit_restored and numba.has_passed(Stage.TYPED_IMPORT):
+        return Stage.TYPED_IMPORT  # Its own helpers were left as plain Python.
+    if change.variable == "NUMBA_DEBUG_NRT" and in_force.get("NUMBA_DEBUG_NRT_STACK_LIMIT"):
+        return Stage.IMPORT  # Together they fix the signature of the runtime's functions.
+    return SETTINGS[change.variable].stage_in(wanted.target.release)
+
+
+def _keeping(change: Change, old: Config, new: Config) -> Config:
+    name = change.variable
+    if (kept := old.entries.get(name)) and kept.value == change.old:
+        return new.with_written({name: kept})
+    unset = new.with_written({name: None})
+    # A user's variable is overwritten rather than deleted, so that their deleting it shows.
+    if change.old is None or (unset.values[name] == change.old and name not in new.sources.environ):
+        return unset
+    pin = Entry(change.old, SETTINGS[name].kind.spell(change.old), Origin("default"), is_pin=True)
+    return new.with_written({name: pin})

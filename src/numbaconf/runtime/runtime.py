@@ -1,0 +1,275 @@
+"""`Runtime`: all that is live in this process, and the one step that changes it."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from threading import RLock
+from types import FrameType
+from typing import Any, NamedTuple
+
+from numbaconf.adapter.process import Numba
+from numbaconf.adapter.reading import as_running, unchanged_attributes
+from numbaconf.cache.guard import CacheGuard
+from numbaconf.checks.running import frozen
+from numbaconf.config.config import Config
+from numbaconf.config.diff import NO_CHANGES, Diff
+from numbaconf.config.exports import Texts, differences, write
+from numbaconf.config.resolve import resolve
+from numbaconf.config.sources import Contents, Sources, our_variables, users_environment
+from numbaconf.config.warn import logger, mention, warn_of
+from numbaconf.findings import ConfigError, Finding
+from numbaconf.runtime.freezing import caught_up, hold_frozen
+from numbaconf.runtime.subscribers import Subscribers
+from numbaconf.schema.registry import BY_ATTRIBUTE
+from numbaconf.schema.setting import Stage
+
+# Comparing the mapping behind os.environ takes under a microsecond; decoding it, dozens.
+_RAW_ENVIRON: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+
+Step = Callable[[], Diff]
+
+
+@dataclass(eq=False)
+class Block:
+    """One `override()`, and what it found when it began."""
+
+    texts: Texts
+    values_before: Mapping[str, Any] = field(default_factory=dict)
+    attributes_before: Mapping[str, Any] = field(default_factory=dict)
+
+    def attributes_to_restore(self, config: Config) -> dict[str, Any]:
+        back = [
+            name for name in self.texts if config.values.get(name) == self.values_before.get(name)
+        ]
+        names = (name for name, setting in BY_ATTRIBUTE.items() if setting.variable in back)
+        return {
+            name: self.attributes_before[name] for name in names if name in self.attributes_before
+        }
+
+
+class _State(NamedTuple):
+    """Replaced whole, so that no one sees half of a change."""
+
+    config: Config
+    blocks: tuple[Block, ...]  # The first holds those that the parent process had open.
+    stages: frozenset[Stage]  # Those that Numba had passed.
+    raw_environ: dict[bytes, bytes] | None  # As we left it, if the sources account for all of it.
+
+
+class Runtime:
+    """Keeps the environment and Numba in step with one `Config`. A process has one."""
+
+    def __init__(self) -> None:
+        self._lock = RLock()
+        self._state: _State | None = None
+        self._deferred: deque[Step] = deque()
+        self._notices: deque[Finding] = deque()
+        self.subscribers = Subscribers(self._lock)
+        self.after_fork: set[Callable[[], None]] = set()
+        self.numba = Numba()
+        self._cache_guard = CacheGuard(self.numba, lambda: self.config)
+        self.numba.follow(self._owns_file, self._restore_exports)
+        if hasattr(os, "register_at_fork"):
+            acquire, release = self._lock.acquire, self._lock.release
+            os.register_at_fork(
+                before=acquire, after_in_parent=release, after_in_child=self._forked
+            )
+
+    @property
+    def config(self) -> Config | None:
+        """What is in force, if anything is yet."""
+        return self._state.config if self._state else None
+
+    def current(self) -> Config:
+        if self._state is None:
+            self.reload()
+        # A signal handler may be asking, in the middle of the first reload.
+        return self.config or resolve(self.gather())
+
+    def gather(self) -> Sources:
+        """The sources as they are now, under the overrides in force."""
+        return Sources.gather(os.environ, ours=self.config.exports if self.config else None)
+
+    def reload(self, only_with: Mapping[str, Contents] | None = None) -> Diff:
+        """Put the sources in force, perhaps only if the files still have the given contents."""
+        state = self._state
+        if (
+            state
+            and state.raw_environ == _RAW_ENVIRON
+            and state.config.sources.files_are_unchanged()
+        ):
+            return NO_CHANGES
+
+        def step() -> Diff:
+            sources = self.gather()
+            if only_with not in (None, sources.files):
+                return NO_CHANGES
+            blocks = self._state.blocks if self._state else (Block(sources.overrides),)
+            return self._put_in_force(resolve(sources).runnable(), blocks, is_fresh=True)
+
+        return self._in_turn(step)
+
+    def begin(self, block: Block) -> None:
+        """Put an override in force. Raises `ConfigError` if one of its settings is frozen."""
+        if _is_inside(self._exclusively):
+            raise RuntimeError("override() cannot begin while this thread is changing the settings")
+        self.current()
+
+        def step() -> Diff:
+            assert self._state
+            block.values_before = self._state.config.values
+            block.attributes_before = self.numba.attributes.copy()
+            blocks = (*self._state.blocks, block)
+            return self._put_in_force(self._under(blocks).runnable(), blocks, insist_on=block.texts)
+
+        self._in_turn(step)
+
+    def end(self, block: Block) -> None:
+        """Take an override out of force, whatever went wrong inside it."""
+
+        def step() -> Diff:
+            if self._state is None or block not in self._state.blocks:
+                return NO_CHANGES
+            # Blocks in different threads need not end in reverse order.
+            blocks = tuple(each for each in self._state.blocks if each is not block)
+            try:
+                wanted = self._under(blocks).runnable()
+            except ConfigError:  # A bad variable was set inside the block.
+                wanted = self._under(blocks, self._state.config.sources.environ)
+            return self._put_in_force(wanted, blocks, ended=block)
+
+        self._in_turn(step)
+
+    def _under(self, blocks: Iterable[Block], users: Mapping[str, str] | None = None) -> Config:
+        """The files are not read again, so that a bad edit cannot stand in a block's way."""
+        config = self.current()
+        if users is None:
+            users = users_environment(os.environ, config.exports)[0]
+        overrides = {name: text for block in blocks for name, text in block.texts.items()}
+        return resolve(replace(config.sources, overrides=overrides, environ=users))
+
+    def _in_turn(self, step: Step) -> Diff:
+        """Take a step alone, and then tell the subscribers and the user."""
+        if _is_inside(self._exclusively):  # A signal handler has cut in, and cannot block.
+            self._deferred.append(step)
+            return NO_CHANGES
+        try:
+            return self._exclusively(step)
+        finally:
+            for deferred in _drained(self._deferred):
+                try:
+                    self._exclusively(deferred)
+                except Exception as error:
+                    logger.error("the configuration stays as it was:\n%s", error)
+            self.subscribers.deliver()
+            mention(_drained(self._notices))
+
+    def _exclusively(self, step: Step) -> Diff:
+        """Keep out compiles, other steps and Numba's import."""
+        while True:
+            compiler = self.numba.compiler_lock()
+            # The compiler's lock comes first: a thread that is compiling may call into us.
+            with compiler or nullcontext(), self._lock:
+                if self.numba.look() == (compiler is not None):
+                    return step()
+
+    def _put_in_force(
+        self,
+        wanted: Config,
+        blocks: tuple[Block, ...],
+        is_fresh: bool = False,
+        insist_on: Collection[str] = (),
+        ended: Block | None = None,
+    ) -> Diff:
+        """Make the environment and Numba match a configuration: all of it, or else none."""
+        before, numba = self._state, self.numba
+        old = before.config if before else as_running(numba, wanted)
+        new = hold_frozen(caught_up(old, numba, before.stages if before else ()), wanted, numba)
+        if refused := [each for each in new.pending if each.variable in insist_on]:
+            raise ConfigError(frozen(each.variable, each.origin, each.reason) for each in refused)
+        known = {(each.rule, each.message) for each in old.findings}
+        notices = [each for each in new.findings if (each.rule, each.message) not in known]
+        if not ended:
+            warn_of(notices)  # Now, so that a warning which is an error changes nothing.
+            notices.clear()
+
+        applied = list(new.changes_from(old.values))
+        waiting = [(each.variable, each.new) for each in old.pending]
+        held = [each for each in new.pending if (each.variable, each.new) not in waiting]
+        notices += (frozen(each.variable, each.origin, each.reason) for each in held)
+        diff = Diff(applied + held)
+
+        variables, restore_numba = our_variables(os.environ), numba.checkpoint()
+        # Read afresh, so that a variable which another thread has just set is not lost.
+        users = users_environment(variables, before.config.exports if before else None)[0]
+        changes = differences(variables, new.exports.over(users))
+        try:
+            write(changes)
+            if numba.is_imported:
+                self._update_numba(old, new, insist_on, ended)
+            notices += self._cache_guard.follow(old, new, applied)
+            raw_environ = _RAW_ENVIRON.copy() if is_fresh and users == new.sources.environ else None
+            self._state = _State(new, blocks, frozenset(numba.reads_by_stage()), raw_environ)
+            self.subscribers.undelivered += [diff] if diff else []
+        except BaseException:
+            self._state = before
+            write({name: variables.get(name) for name in changes})
+            restore_numba()
+            raise
+        self._notices += notices
+        return diff
+
+    def _update_numba(
+        self, old: Config, new: Config, insist_on: Collection[str], ended: Block | None
+    ) -> None:
+        """What a library assigned on `numba.config` stays, or returns, with its setting's value."""
+        unchanged = unchanged_attributes(old, new, self.numba)
+        self.numba.reread_environment(
+            [name for name in unchanged if BY_ATTRIBUTE[name].variable not in insist_on]
+        )
+        self.numba.attributes.update(ended.attributes_to_restore(new) if ended else {})
+
+    def _owns_file(self) -> bool:
+        with self._lock:  # So Numba's import waits for a step that is under way.
+            return self._state is not None
+
+    def _restore_exports(self) -> None:
+        """Numba is about to read the environment, from which someone may have taken our values."""
+
+        def step() -> Diff:
+            if config := self.config:
+                variables = our_variables(os.environ)
+                users = users_environment(variables, config.exports)[0]
+                write(differences(variables, config.exports.over(users)))
+            return NO_CHANGES
+
+        if self._state and not _is_inside(self._exclusively):
+            self._in_turn(step)
+
+    def _forked(self) -> None:
+        self._lock.release()
+        self.numba.free_compiler_lock()
+        self.subscribers.forget_deliverer()
+        for callback in list(self.after_fork):
+            callback()
+
+
+def _is_inside(function: Callable[..., object]) -> bool:
+    """Whether this thread is running it. An interrupt could leave a mere flag set."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code is not function.__code__:
+        frame = frame.f_back
+    return frame is not None
+
+
+def _drained(queue: deque[Any]) -> Iterator[Any]:
+    """Take the items, though other threads may be taking them too."""
+    with suppress(IndexError):
+        while True:
+            yield queue.popleft()
+
+
+RUNTIME = Runtime()

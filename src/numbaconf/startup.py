@@ -1,0 +1,84 @@
+"""Puts work off until it is needed. This module imports nothing that Python has not loaded."""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+    Callback = Callable[[ModuleType], object]
+
+
+def on_first_use(package: "dict[str, Any]", names_by_module: dict[str, str]) -> None:
+    """Give a package's namespace public names, each imported when it is first asked for."""
+    homes = {name: module for module, names in names_by_module.items() for name in names.split()}
+
+    def fetch(name: str) -> object:
+        if name not in homes:
+            raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
+        module = __import__(f"{package['__name__']}.{homes[name]}", fromlist=[name])
+        return package.setdefault(name, getattr(module, name))
+
+    package.update(__all__=sorted(homes), __getattr__=fetch, __dir__=lambda: sorted(homes))
+
+
+class ImportHook:
+    """Calls back as a module is imported. Finding and loading stay with the other finders."""
+
+    def __init__(self) -> None:
+        self._callbacks: dict[str, tuple[list[Callback], list[Callback]]] = {}
+        self._searching: set[str] = set()
+
+    def before_import(self, name: str, callback: "Callback") -> None:
+        """Pass the module, still empty, to `callback` just before its code runs."""
+        self._callbacks_for(name)[0].append(callback)
+
+    def after_import(self, name: str, callback: "Callback") -> None:
+        """Pass the module to `callback` once it has been imported, which may be now."""
+        if name in sys.modules:
+            callback(__import__(name, fromlist=["__name__"]))  # Waits for another thread's import.
+        else:
+            self._callbacks_for(name)[1].append(callback)
+
+    def find_spec(self, name: str, *arguments: "Any", **more: "Any") -> "ModuleSpec | None":
+        if name not in self._callbacks or name in self._searching:
+            return None
+        self._searching.add(name)  # We are among the finders, and others may ask them all again.
+        try:
+            finders = (each for each in sys.meta_path if hasattr(each, "find_spec"))
+            specs = (finder.find_spec(name, *arguments, **more) for finder in finders)
+            spec: Any = next(filter(None, specs), None)
+        finally:
+            self._searching.discard(name)
+        if spec and hasattr(spec.loader, "exec_module"):
+            spec.loader = _Loader(spec.loader, *self._callbacks[name])
+        return spec  # type: ignore[no-any-return]
+
+    def _callbacks_for(self, name: str) -> "tuple[list[Callback], list[Callback]]":
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+        return self._callbacks.setdefault(name, ([], []))
+
+
+class _Loader:
+    """Stands in for a module's loader until the module runs."""
+
+    def __init__(self, loader: "Any", before: "list[Callback]", after: "list[Callback]") -> None:
+        self._loader, self._before, self._after = loader, before, after
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: "Any") -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        for callback in self._before:
+            callback(module)
+        self._loader.exec_module(module)
+        for callback in self._after:
+            callback(module)
+
+
+HOOK = ImportHook()

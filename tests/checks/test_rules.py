@@ -1,0 +1,68 @@
+"""Every rule can fire. One whose example is a whole configuration file needs no row here."""
+
+import json
+
+import pytest
+from support import FILE, ROOT, config, python, rules_in, write
+
+from numbaconf.checks.registry import all_rules
+
+NODE = json.loads((ROOT / "tests/data/released/machine-v1.json").read_text())
+TWO_UNLIKE = [NODE["nvidia"]["gpus"][0] | {"index": n, "name": name} for n, name in enumerate("AB")]
+READ_ONLY = [{**place, "writable": False} for place in NODE["cache"]]
+
+
+def in_file(text, *arguments, name=FILE):
+    return lambda: write(text, name) and rules_in(".", *arguments)
+
+
+def on_node(text, **changes):
+    def check():
+        return in_file(text, "--machine", write(json.dumps(NODE | changes), "../node.json"))()
+
+    return check
+
+
+def in_doctor(text):
+    return lambda: write(text) and config("doctor").stdout
+
+
+def in_program(text):
+    code = "import numba, numbaconf\nnumbaconf.reload_config()\n"
+    code += f"open({FILE!r}, 'w').write({text!r})\nnumbaconf.reload_config()"
+    return lambda: python(code).stderr
+
+
+TRIGGERS = {
+    "ambiguous-device": on_node(
+        "cuda: {visible_devices: 0}", nvidia=NODE["nvidia"] | {"gpus": TWO_UNLIKE}
+    ),
+    "bad-encoding": in_file("debug: 1".encode("utf-16")),
+    "bad-path": in_doctor("cuda_driver: ."),
+    "breaks-compiles": in_doctor("dump_html: missing/a.html"),
+    "frozen-setting": in_program("num_threads: 97"),
+    "late-assignment": in_file(all_rules()["late-assignment"].example, name="a.py"),
+    "misnamed-file": in_file("", name=".numba_config.yml"),
+    "missing-device": on_node("cuda: {visible_devices: 1}"),
+    "missing-package": lambda: write("cuda_use_nvidia_binding: 1") and rules_in(),
+    "missing-threading-layer": on_node("threading_layer: tbb"),
+    "newer-setting": in_file("jit_coverage: 1", "--numba", "0.60"),
+    "newer-toolkit": on_node("", toolkit=NODE["toolkit"] | {"version": [12, 5]}),
+    "old-driver": on_node("", toolkit=NODE["toolkit"] | {"version": [13, 0]}),
+    "probe-failed": on_node("", failures={"nvidia": "hung"}),
+    "stale-cache": in_program("boundscheck: 1"),
+    "too-many-threads": on_node("num_threads: 97"),
+    "unknown-attribute": in_file("import numba\nnumba.config.NUMBA_DEBUG = 1", name="a.py"),
+    "unknown-profile": lambda: rules_in(NUMBACONF_PROFILE="cj"),
+    "unknown-variable": lambda: rules_in(NUMBA_DISABLE_CACHE="1"),
+    "unreadable-file": lambda: rules_in(NUMBACONF_FILE="missing.yaml"),
+    "unsupported-capability": on_node("force_cuda_cc: '9.0'"),
+    "unsupported-cpu": on_node("cpu_features: +avx512f"),
+    "unwritable-cache": on_node("", cache=READ_ONLY),
+}
+
+
+@pytest.mark.parametrize("name", all_rules())
+def test_the_rule_can_fire(name):
+    trigger = TRIGGERS.get(name) or in_file(all_rules()[name].example, "--numba", "0.68")
+    assert name in trigger()

@@ -1,0 +1,140 @@
+"""A configuration against a machine: this one, a described one, or another process's."""
+
+import json
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+from support import FILE, ROOT, config, findings, python, rules_in, write
+
+from numbaconf.machine.description import Machine
+
+SAVED = (ROOT / "tests/data/released/machine-v1.json").read_text()
+NODE = json.loads(SAVED)
+READ_ONLY = [{**place, "writable": False} for place in NODE["cache"]]
+
+
+def cores(**limits):
+    return {"cores": NODE["cores"] | limits}
+
+
+def toolkit(*version):
+    return {"toolkit": NODE["toolkit"] | {"version": version}}
+
+
+def doctor(*arguments, **environ):
+    return json.loads(config("doctor", "--format", "json", *arguments, **environ).stdout)
+
+
+@pytest.mark.parametrize(
+    ("text", "changes", "rule", "told"),
+    [
+        ("", {"cache": READ_ONLY}, "unwritable-cache", "/app/__pycache__, /cache/numba"),
+        ("", cores(quota=2.5), "too-many-threads", "NUMBA_NUM_THREADS=2"),
+        ("num_threads: 8", cores(slurm=4), "too-many-threads", "Slurm allocated 4"),
+        ("", {"omp_num_threads": 3}, "too-many-threads", "NUMBA_NUM_THREADS=3"),
+        ("threading_layer: safe", {}, "missing-threading-layer", "omp, workqueue"),
+        ("cpu_features: +avx512f", {}, "unsupported-cpu", "SIGILL"),
+        ("cpu_name: neoverse-n1", {}, "unsupported-cpu", "x86_64"),
+        ("cuda: {visible_devices: [0, 1]}", {}, "missing-device", "left with GPU 0 (NVIDIA A30)"),
+        ("cuda: {visible_devices: 1}", {}, "missing-device", "left with no GPU"),
+        ("force_cuda_cc: '9.0'", {}, "unsupported-capability", "write 8.0"),
+        ("cuda_default_ptx_cc: '3.5'", {}, "unsupported-capability", "toolkit 12.4"),
+        ("cuda_default_ptx_cc: '8.0'", toolkit(13, 0), "old-driver", "12.4"),
+        ("", toolkit(12, 5), "newer-toolkit", "12.5"),
+        ("cuda: {visible_devices: 3}", {"failures": {"nvidia": "hung"}}, "probe-failed", "hung"),
+        ("jit_coverage: 1", {}, "newer-setting", "Numba 0.60"),
+    ],
+)
+def test_a_described_machine(text, changes, rule, told):
+    write(text)
+    node = write(json.dumps(NODE | changes), "node.json")
+    [found] = findings("--machine", node)
+    assert found["rule"] == rule
+    assert told in found["message"] + found["help"]
+    assert rules_in("--machine", node, FILE) == [rule]
+
+
+def test_what_suits_the_machine_gets_no_finding():
+    write(
+        "threading_layer: threadsafe\nforce_cuda_cc: '7.5'\ncache_dir: /c\n"
+        "profiles: {a: {num_threads: auto}}"
+    )
+    node = write(json.dumps(NODE | cores(quota=1) | {"cache": READ_ONLY}), "node.json")
+    assert findings("--machine", node, "--profile", "a") == []
+
+
+def test_format_version_1_opens_whole():
+    assert json.loads(json.dumps(Machine.from_json(SAVED).to_json())) == NODE
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("[", "line 1 column 2"),
+        ("{}", "not a file that"),
+        (SAVED.replace(": 1,", ": 2,"), "reads only 1"),
+        (SAVED.replace("16,", '"x",'), "cores.logical"),
+    ],
+    ids=["broken", "other", "newer", "edited"],
+)
+def test_a_bad_description_is_bad_usage(text, told):
+    result = config("validate", "--machine", write(text, "node.json"))
+    assert result.exit_code == 2
+    assert told in result.stderr
+
+
+def test_doctor_shows_and_saves_what_validate_then_checks(nvml):
+    write("cuda: {visible_devices: 0}")
+    screen = config("doctor", "--save", "node.json").stdout
+    assert "NVIDIA A100-SXM4-40GB, capability 8.0, 16 GiB, GPU-aaaa2222, device 0" in screen
+    assert "1555 GB/s" in screen
+    assert "[ambiguous-device]" in screen
+    assert "ambiguous-device" in rules_in("--machine", "node.json")
+
+
+def test_a_crashing_probe_and_a_broken_file_cost_only_their_own_lines(nvml):
+    nvml("crash")
+    write("opt: [")
+    report = doctor(NUMBA_NUM_THREADS="0")
+    assert {"invalid-syntax", "invalid-value", "probe-failed"} <= {
+        each["rule"] for each in report["findings"]
+    }
+    assert list(report["machine"]["failures"]) == ["nvidia"]
+    assert "workqueue" in report["machine"]["threading_layers"]
+
+
+def test_paths_are_tried_on_the_machine_itself():
+    write("cuda_driver: .\ncache_dir: .numba_config.yaml/cache\ncuda: {home: .}")
+    found = [(each["line"], each["rule"]) for each in doctor()["findings"] if each["line"]]
+    assert found == [(1, "bad-path"), (2, "unwritable-cache"), (3, "bad-path")]
+
+
+def test_the_layers_that_we_list_are_those_that_numba_launches(monkeypatch):
+    listed = doctor()["machine"]["threading_layers"]
+    for layer in ("tbb", "omp", "workqueue"):
+        monkeypatch.setenv("NUMBA_THREADING_LAYER", layer)
+        launch = python("import numba; numba.get_num_threads()", check=False)
+        assert (launch.returncode == 0) == (layer in listed)
+
+
+def test_another_process(monkeypatch):
+    write("debug: 1", f"theirs/{FILE}")
+    environ = {**os.environ, "NUMBA_NUM_THREADS": "7", "API_TOKEN": "hunter2"}
+    command = [sys.executable, "-c", "input()"]
+    with subprocess.Popen(command, env=environ, cwd="theirs", stdin=subprocess.PIPE) as process:
+        os.sched_setaffinity(process.pid, list(os.sched_getaffinity(0))[:1])
+        report, screen = doctor("--pid", process.pid), config("doctor", "--pid", process.pid).output
+        process.kill()
+    assert report["settings"] == {"NUMBA_DEBUG": "1", "NUMBA_NUM_THREADS": "7"}
+    assert "will start 7 threads, but the process's affinity allows 1" in screen
+    assert "hunter2" not in screen + json.dumps(report)
+    assert "no process" in config("doctor", "--pid", process.pid).stderr
+
+    def denied(self):
+        raise psutil.AccessDenied
+
+    monkeypatch.setattr(psutil.Process, "environ", denied)
+    assert "another user" in config("doctor", "--pid", os.getpid()).stderr

@@ -1,0 +1,113 @@
+"""Children, `config run` and `config export`."""
+
+import io
+import json
+import os
+import shutil
+import sys
+
+import pytest
+from dotenv import dotenv_values
+from support import config, run, write
+
+COMMAND = [sys.executable, "-m", "numbaconf"]
+HOSTILE = "a b'c\"d $(touch ran) `touch ran` \\ \u2019;\n\x1b[1m!e"
+PRINT = "import os; print(ascii(os.environ.get('NUMBA_CACHE_DIR')), os.environ.get('NUMBA_OPT'))"
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_child_gets_the_configuration_and_sees_later_edits(method):
+    write("profiles: {p: {opt: 1, show_help: 1}}")
+    program = """
+        import multiprocessing, os, pathlib, sys
+        import numbaconf
+
+        def child(file):
+            from numba import config
+            print(int(config.OPT), config.SHOW_HELP, config.BOUNDSCHECK)
+            file.write_text("profiles: {p: {cuda_log_size: 5}}")
+            numbaconf.reload_config()
+            print(int(config.OPT), config.SHOW_HELP, config.BOUNDSCHECK, config.CUDA_LOG_SIZE)
+
+        if __name__ == "__main__":
+            os.environ["NUMBACONF_PROFILE"] = "p"
+            file = pathlib.Path(".numba_config.yaml").resolve()
+            with numbaconf.override(boundscheck=True):
+                os.chdir("..")
+                context = multiprocessing.get_context(sys.argv[1])
+                process = context.Process(target=child, args=[file])
+                process.start()
+                process.join()
+    """
+    assert (
+        run(sys.executable, write(program, "parent.py").resolve(), method).stdout
+        == "1 1 1\n3 0 1 5\n"
+    )
+
+
+def test_run_becomes_the_command():
+    write("opt: 2\ncuda: {visible_devices: [1]}\nprofiles: {ci: {boundscheck: on}}")
+    code = """if True:
+        import os
+        from numba import config
+        print(+config.OPT, config.BOUNDSCHECK, os.environ["CUDA_VISIBLE_DEVICES"], os.getppid())
+        exit(7)
+    """
+    done = run(*COMMAND, "run", "--profile", "ci", "--", sys.executable, "-c", code, check=False)
+    assert (done.returncode, done.stdout) == (7, f"2 1 1 {os.getpid()}\n")
+    assert "misread-value" in done.stderr
+    assert "RuntimeWarning" not in done.stderr
+
+
+def test_run_starts_nothing_on_an_error():
+    assert run(*COMMAND, "run", "no-such-command", check=False).returncode == 127
+    for text in ("num_threads: 0", "dump_html: missing/a.html"):
+        write(text)
+        assert run(*COMMAND, "run", "touch", "ran", check=False).returncode == 1
+    assert not os.path.exists("ran")
+
+
+def test_run_says_when_stock_numba_will_read_another_file_too():
+    write("debug: 1\nopt: '1'")
+    done = run(*COMMAND, "run", "--config", write("opt: '2'", "other.yaml"), "true")
+    assert "takes NUMBA_DEBUG from it" in done.stderr
+    assert "NUMBA_OPT" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("shell", "format", "script"),
+    [
+        *((shell, "sh", ". ./exported; {}") for shell in ("sh", "bash", "zsh")),
+        ("fish", "fish", "source exported; {}"),
+        ("pwsh", "powershell", "Get-Content -Raw exported | Invoke-Expression; & {}"),
+    ],
+)
+def test_exported_text_stays_text_in_a_real_shell(shell, format, script):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
+    write(json.dumps({"cache_dir": HOSTILE, "opt": "1"}))
+    write(config("export", "--format", format).stdout_bytes, "exported")
+    done = run(shell, "-c", script.format(f"{sys.executable} {write(PRINT, 'show.py')}"))
+    assert done.stdout == f"{HOSTILE!a} 1\n"
+    assert not os.path.exists("ran")
+
+
+def test_exporting_again_follows_a_removal():
+    write("opt: '1'\ncache_dir: c")
+    export = f'eval "$({" ".join(COMMAND)} export)"'
+    script = (
+        f"{export}; echo 'cache_dir: d' > .numba_config.yaml; {export}; {sys.executable} show.py"
+    )
+    write(PRINT, "show.py")
+    assert run("sh", "-c", script).stdout == "'d' None\n"
+
+
+def test_dotenv_and_json_hold_just_the_variables():
+    write(json.dumps({"cache_dir": HOSTILE, "cuda": {"visible_devices": []}}))
+    expected = {"NUMBA_CACHE_DIR": HOSTILE, "CUDA_VISIBLE_DEVICES": ""}
+    assert json.loads(config("export", "--format", "json").stdout) == expected
+    assert (
+        dotenv_values(stream=io.StringIO(config("export", "--format", "dotenv").stdout)) == expected
+    )
+    write("cache_dir: ${HOME}")
+    assert config("export", "--format", "dotenv").exit_code == 1
