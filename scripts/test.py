@@ -41,9 +41,10 @@ def install_release(name, main):
         wanted = ["numba", "numba-cuda"] if name == "cuda" else [f"numba=={name}.*"]
         pip = [python_in(main), "-m", "pip", "--python", python_in(environment)]
         subprocess.run([*pip, "install", "-q", *wanted], check=True)
-        borrowed = f"{ROOT / 'src'}\n{site_packages(main)}\n"
-        (site_packages(environment) / "borrowed.pth").write_text(borrowed)
         (environment / "complete").touch()
+    hook = (ROOT / "src/numbaconf.pth").read_text()
+    borrowed = f"{ROOT / 'src'}\n{site_packages(main)}\n{hook}"
+    (site_packages(environment) / "borrowed.pth").write_text(borrowed)
     return f"{name}={python_in(environment)}"
 
 

@@ -20,8 +20,8 @@ def project(tmp_path, monkeypatch):
     """An empty working directory, with none of the developer's own configuration in reach."""
     for name in list(os.environ):
         if name.upper().startswith(
-            ("NUMBA", "CUDA_", "SLURM_", "OMP_", "HIP_", "ROCM_", "PYTEST_X")
-        ):
+            ("NUMBA", "CUDA_", "SLURM_", "OMP", "HIP_", "ROCM_", "PYTEST_X", "MPI_", "LOCAL_WORLD")
+        ) or name.endswith("_THREADS"):
             monkeypatch.delenv(name)
     for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, str(tmp_path / name))

@@ -73,26 +73,45 @@ def test_every_public_name_is_documented(module):
         assert re.search(rf"[`.]{name}\b", pages), name
 
 
-def test_the_wheel_runs_outside_the_checkout(project):
+@pytest.mark.parametrize("how", ["wheel", "git URL", "editable"])
+def test_an_installation_brings_the_hook_and_takes_it_away(project, how):
     shutil.copytree(ROOT / "src", "source/src", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, "source")
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", ".", "source")
     venv.create("empty", symlinks=True)
-    pip = [sys.executable, "-m", "pip", "--python", "empty/bin/python"]
-    run(*pip, "install", "--no-deps", "--no-index", *project.glob("*.whl"))
-
     # Lend it our dependencies, but neither Numba nor the checkout.
     [packages] = project.glob("empty/lib/*/site-packages")
-    for each in Path(sysconfig.get_path("purelib")).iterdir():
+    ours = Path(sysconfig.get_path("purelib"))
+    for each in ours.iterdir():
         if "numba" not in each.name and each.suffix != ".pth":
             (packages / each.name).symlink_to(each)
-    assert (packages / "numbaconf/py.typed").exists()
-    write("opt: 2")
-    assert "Numba 0.68 ignores" in run("empty/bin/config", "validate", check=False).stdout
-    assert "not installed" in run("empty/bin/numbaconf", "doctor", check=False).stdout
-    run(
-        "empty/bin/python",
-        "-c",
-        "import numbaconf.machine as m; assert m.get_device_limits('Tesla T4')",
-    )
+
+    if how == "wheel":
+        run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", ".", "source")
+        what = list(project.glob("*.whl"))
+    elif how == "git URL":
+        git = ["git", "-C", "source", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+        for command in (["init"], ["add", "."], ["commit", "-m", "All"]):
+            run(*git, *command)
+        what = [f"git+{(project / 'source').as_uri()}"]
+    else:
+        what = ["-e", "source"]
+    pip = ["empty/bin/python", "-m", "pip"]
+    run(*pip, "install", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile", *what)
+
+    write("opt: 2\nactivate: true")
+    if how == "wheel":
+        assert (packages / "numbaconf/py.typed").exists()
+        assert "Numba 0.68 ignores" in run("empty/bin/config", "validate", check=False).stdout
+        assert (
+            "not installed beside Numba" in run("empty/bin/numbaconf", "doctor", check=False).stdout
+        )
+        code = "import numbaconf.machine as m; assert m.get_device_limits('Tesla T4')"
+        run("empty/bin/python", "-c", code)
+
+    for each in (ours / "numba", *ours.glob("numba-*.dist-info")):
+        (packages / each.name).symlink_to(each)
+    level = ["empty/bin/python", "-c", "import numba; print(+numba.config.OPT)"]
+    assert run(*level).stdout == "2\n"
+    run(*pip, "uninstall", "-y", "numbaconf")
+    assert (run(*level).stdout, list(packages.glob("*.pth"))) == ("3\n", [])

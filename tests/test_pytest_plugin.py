@@ -56,6 +56,39 @@ def test_a_profile_applies_before_conftest_imports_numba(workers):
     assert "1 passed" in run_pytest("--numba-profile", "ci", "-n", workers).stdout
 
 
+def test_profiles_stack_and_the_variable_applies_from_the_start(monkeypatch):
+    write("profiles: {a: {opt: 1, show_help: 1}, b: {opt: 2}}")
+    test = "import os\ndef test(): assert os.environ['NUMBA_OPT'] + os.environ['NUMBA_SHOW_HELP']"
+    write(f"{test} == '21'", "test_it.py")
+    header = "numbaconf: profile a,b"
+    assert header in run_pytest("-v", "--numba-profile", "a", "--numba-profile", "b").stdout
+    monkeypatch.setenv("NUMBACONF_PROFILE", "a,b")
+    assert header in run_pytest("-v", "-W", "error").stdout
+
+
+def test_the_plugin_loads_in_a_pytest_without_the_newer_classes():
+    code = "import pytest; del pytest.Parser, pytest.Config, pytest.FixtureRequest\n"
+    code += "import numbaconf.pytest_plugin as plugin; print(plugin.pytest_addoption.__name__)"
+    assert run(sys.executable, "-c", code).stdout == "pytest_addoption\n"
+
+
+def test_a_marker_reaches_a_function_compiled_earlier_only_if_it_is_compiled_again():
+    code = """
+        import numba, numpy, pytest
+
+        third = numba.njit(lambda values: values[2])
+        third(two := numpy.arange(3)[:2])
+
+        @pytest.mark.numba_config(boundscheck=True)
+        def test():
+            assert third(two) == 2
+            with pytest.raises(IndexError):
+                numba.njit(third.py_func)(two)
+    """
+    write(code, "test_it.py")
+    assert "1 passed" in run_pytest().stdout
+
+
 def test_an_unknown_profile_is_bad_usage():
     done = run_pytest("--numba-profile", "nope", check=False)
     assert done.returncode == pytest.ExitCode.USAGE_ERROR

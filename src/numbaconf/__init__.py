@@ -1,4 +1,7 @@
-"""A typed, validated and reloadable configuration for Numba and CUDA."""
+"""A typed, validated and reloadable configuration for Numba and CUDA.
+
+PYTEST_DONT_REWRITE: numbaconf.pth imports this before pytest can, which pytest would warn of.
+"""
 
 from numbaconf.startup import on_first_use
 

@@ -1,5 +1,7 @@
 """The pytest plugin. Until it is used, it imports none of the rest of numbaconf."""
 
+from __future__ import annotations  # pytest 6 lacks the classes that we name.
+
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -9,10 +11,12 @@ import pytest
 
 import numbaconf
 
+_PROFILE = "NUMBACONF_PROFILE"
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    help = "apply this numbaconf profile before any test module imports Numba"
-    parser.addoption("--numba-profile", metavar="NAME", help=help)
+    help = "apply this numbaconf profile before any test module imports Numba; may be repeated"
+    parser.addoption("--numba-profile", action="append", metavar="NAME", help=help)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -22,22 +26,39 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """This runs before conftest.py, which may import Numba. xdist's workers inherit the result."""
-    if profile := early_config.known_args_namespace.numba_profile:
-        os.environ["NUMBACONF_PROFILE"] = profile
-        try:
-            numbaconf.reload_config()
-        except numbaconf.ConfigError as error:
-            raise pytest.UsageError(str(error)) from None
-        if pending := numbaconf.current().pending:
-            raise pytest.UsageError(f"another plugin imported Numba before the profile:\n{pending}")
+    if profiles := early_config.known_args_namespace.numba_profile:
+        os.environ[_PROFILE] = ",".join(profiles)
+    elif not _profile_in_environment() or "PYTEST_XDIST_WORKER" in os.environ:
+        return
+    try:
+        numbaconf.reload_config()
+    except numbaconf.ConfigError as error:
+        raise pytest.UsageError(str(error)) from None
+    if pending := numbaconf.current().pending:
+        raise pytest.UsageError(f"another plugin imported Numba before the profile:\n{pending}")
+
+
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    if config.getoption("numba_profile") or _profile_in_environment():
+        return [f"numbaconf: profile {repr(os.environ[_PROFILE])[1:-1]}"]
+    return []
+
+
+def _profile_in_environment() -> bool:
+    if not os.environ.get(_PROFILE, "").strip():
+        return False
+    from numbaconf.config.activation import activation
+    from numbaconf.config.sources import Sources
+
+    return activation(Sources.gather(os.environ), os.environ).is_on
 
 
 @pytest.fixture
-def numba_config() -> Iterator[Callable[..., "numbaconf.Config"]]:
+def numba_config() -> Iterator[Callable[..., numbaconf.Config]]:
     """A function that puts settings in force until the test ends."""
     overridden: set[str] = set()
 
-    def apply(**settings: Any) -> "numbaconf.Config":
+    def apply(**settings: Any) -> numbaconf.Config:
         from numbaconf.config.isolation import CODE_CHANGING, ISOLATE
         from numbaconf.config.resolve import texts_for
 

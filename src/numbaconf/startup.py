@@ -1,5 +1,9 @@
-"""Puts work off until it is needed. This module imports nothing that Python has not loaded."""
+"""Puts work off until it is needed.
 
+Every Python of the environment runs this module as it starts, so it imports nothing new.
+"""
+
+import os
 import sys
 
 TYPE_CHECKING = False
@@ -43,6 +47,9 @@ class ImportHook:
         else:
             self._callbacks_for(name)[1].append(callback)
 
+    def waits_for(self, name: str) -> bool:
+        return name in self._callbacks
+
     def find_spec(self, name: str, *arguments: "Any", **more: "Any") -> "ModuleSpec | None":
         if name not in self._callbacks or name in self._searching:
             return None
@@ -82,3 +89,33 @@ class _Loader:
 
 
 HOOK = ImportHook()
+
+
+def install() -> None:
+    """Wait for Numba's import. numbaconf.pth calls this in every Python of the environment."""
+    if not is_installed():  # Some environments read their .pth files twice.
+        HOOK.before_import("numba", _activate)
+        if "NUMBACONF_EXPORTS" in os.environ:  # Under `config run`, only workers may import Numba.
+            follow_joblib()
+
+
+def is_installed() -> bool:
+    return HOOK.waits_for("numba")
+
+
+def follow_joblib() -> None:
+    def cap(backends: "ModuleType") -> None:
+        __import__("numbaconf.adapter.joblib", fromlist=["*"]).let_joblib_cap(backends)
+
+    HOOK.after_import("joblib._parallel_backends", cap)
+
+
+def _activate(numba: "ModuleType") -> None:
+    if os.environ.get("NUMBACONF_ACTIVATE") == "0" and "NUMBACONF_EXPORTS" not in os.environ:
+        return  # Before importing anything, so that it also gets round a broken installation.
+    try:
+        __import__("numbaconf.runtime.activation", fromlist=["*"]).activate_if_asked()
+    except Exception as error:
+        if type(error).__module__ == "numbaconf.findings":
+            raise
+        print(f"numbaconf failed, so Numba runs without it: {error!r}", file=sys.stderr)

@@ -122,6 +122,21 @@ class Numba:
         size = private(_PARALLEL, "NUM_THREADS")
         return int(self.attributes["NUMBA_NUM_THREADS"] if size is MISSING else size)
 
+    def threads_in_use(self) -> int | None:
+        """By the calling thread, if the pool has started."""
+        return sys.modules["numba"].get_num_threads() if self.is_imported and self.layer() else None
+
+    def limit_threads(self, count: int) -> None:
+        """Use only part of the pool, on the calling thread. This starts the pool."""
+        sys.modules["numba"].set_num_threads(count)
+
+    def shrink_pool(self, size: int) -> None:
+        """Make the pool smaller for good, if it has not started yet."""
+        make_check = private(_PARALLEL, "gen_snt_check")
+        if size < self.pool_size() and make_check is not MISSING and not self.layer():
+            self.attributes["NUMBA_NUM_THREADS"] = size
+            vars(sys.modules[_PARALLEL]).update(NUM_THREADS=size, snt_check=make_check())
+
     def layer(self) -> str | None:
         name = private(_PARALLEL, "_threading_layer")
         return None if name is MISSING else name
@@ -152,12 +167,14 @@ class Numba:
     def checkpoint(self) -> Callable[[], None]:
         """Return a function that puts `numba.config` back as it is now."""
         config, saved = self.attributes, self.attributes.copy()
-        raw = self.last_read() if self.is_imported else None
+        raw, threads = self.last_read() if self.is_imported else None, self.threads_in_use()
 
         def restore() -> None:
             config.update(saved)
             if raw is not None:
                 config["_env_reloader"].old_environ = raw
+            if self.threads_in_use() != threads:
+                self.limit_threads(threads or self.pool_size())
 
         return restore
 

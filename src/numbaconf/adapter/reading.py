@@ -22,7 +22,7 @@ def as_read(raw: Raw, like: Config) -> Config:
             if value is not REJECTED and value is not None:
                 text = each if isinstance(each, str) else setting.kind.spell(value)
                 entries[name] = Entry(value, text, Origin("read at start-up", text))
-    return replace(like, written=entries, entries=entries, findings=())
+    return replace(like, written=entries, entries=entries, findings=(), pools={})
 
 
 def as_running(numba: Numba, like: Config) -> Config:

@@ -1,5 +1,8 @@
 """What can go wrong only in a program that is running."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 from numbaconf.findings import Finding, Impact, Origin, Rule, place_of
 
 FROZEN_SETTING = Rule(
@@ -29,3 +32,11 @@ def frozen(variable: str, origin: Origin, reason: str | None) -> Finding:
 def stale_cache(variable: str, origin: Origin, risk: str) -> Finding:
     help = "set isolate_cache: true"
     return STALE_CACHE.found(f"{variable} {risk}", help, variable, place_of(origin))
+
+
+def not_applied(findings: Iterable[Finding]) -> list[Finding]:
+    """The findings that kept a configuration from a process which runs on without it."""
+    outcome = "; meanwhile, this process keeps the settings that it inherited"
+    return [
+        replace(each, help=each.help + outcome) for each in findings if each.severity == "error"
+    ]

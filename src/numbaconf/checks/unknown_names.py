@@ -38,7 +38,8 @@ UNKNOWN_ATTRIBUTE = Rule(
 )
 
 _OUR_OWN = [
-    f"NUMBACONF_{stem}" for stem in ("FILE", "PROFILE", "ENV_FILE", "EXPORTS", "ISOLATE_CACHE")
+    *(f"NUMBACONF_{stem}" for stem in ("FILE", "PROFILE", "ENV_FILE", "EXPORTS", "PEERS", "TRACE")),
+    *(name for name, setting in SETTINGS.items() if setting.reader == "numbaconf"),
 ]
 _OTHER_ATTRIBUTES = (
     *("NUMBA_DEFAULT_NUM_THREADS", "RUNNING_UNDER_PROFILER", "USING_SVML", "CUDA_DEBUG_POLY"),
@@ -76,6 +77,9 @@ def unknown_name(assignment: Assignment) -> Finding | None:
     if myth := myth_about(variable):
         rule = REMOVED_SETTING if myth.removed else rule
         message, help = f"{name} {myth.verdict}", myth.help
+    elif name.lower() in SECTIONS:
+        keys = (each.key for each in SETTINGS.values() if each.section == name.lower())
+        message, help = f"{name} is a heading", f"write one of {', '.join(keys)} below it, indented"
     elif meant := _likely_spelling(assignment):
         help = f"did you mean {meant}?"
     elif form is Form.VARIABLE and name.upper().startswith("CUDA_"):

@@ -8,7 +8,7 @@ from typing import Any
 from numbaconf.findings import Finding, Impact, Rule, quoted
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.config_file import quote
-from numbaconf.schema.kinds import Flag, Integer, Invalid, Number
+from numbaconf.schema.kinds import Choice, Flag, Integer, Invalid, Number
 from numbaconf.schema.setting import REJECTED, Setting
 from numbaconf.schema.target import Target
 
@@ -41,7 +41,7 @@ def intended(assignment: Assignment, setting: Setting, target: Target) -> Any:
         return None
     if not _fits_environment(text):
         raise Invalid("remove the character that an environment variable cannot hold")
-    if isinstance(loaded, bool) and not isinstance(kind, Flag):
+    if isinstance(loaded, bool) and not isinstance(kind, Flag | Choice):
         raise Invalid(f"this is not a switch; write {kind.expected}, or delete it")
 
     value = kind.parse(text)

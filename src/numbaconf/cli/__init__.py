@@ -13,6 +13,7 @@ from numbaconf.findings import ConfigError, printable
 _COMMANDS = {
     "validate": ("validate:validate", "Check the configuration here, or files and folders."),
     "show": ("show:show", "Show what is set, and where it comes from."),
+    "profiles": ("show:profiles", "List the profiles, and what each sets."),
     "explain": ("explain:explain", "Describe a setting or a rule."),
     "diff": ("diff:diff", "Compare two files, profiles or Numba releases."),
     "watch": ("watch:watch", "Print each change or finding as the file is edited."),

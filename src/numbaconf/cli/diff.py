@@ -9,9 +9,11 @@ import click
 from numbaconf.cli import report
 from numbaconf.cli.options import format_option
 from numbaconf.config.config import Config
+from numbaconf.config.diff import Change
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import FILE, PROFILE, Sources
-from numbaconf.findings import quoted
+from numbaconf.findings import Origin, quoted
+from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.target import Target
 
 
@@ -28,24 +30,23 @@ def diff(sides: tuple[str, str], format: str) -> None:
       config diff @0.60 @0.68
     """
     old, new = map(_side, sides)
-    found = list(new.changes_from(old.values))
-    across_releases = old.target != new.target
-    if across_releases:
-        found = [each for each in found if _matters(each.variable, old, new)]
+    changes = (*new.changes_from(old.values), *_came_or_went(old, new))
+    found = list({each.variable: each for each in changes}.values())
     if format == "json":
         rows = [{"variable": each.variable, "old": each.old, "new": each.new} for each in found]
         click.echo(json.dumps({"changes": rows}, indent=2, default=str))
         return
     click.echo("\n".join(map(str, found)) or "No differences.")
-    if across_releases:
+    if old.target != new.target:
         known = {(each.rule, each.variable) for each in old.findings}
         report.print_text(each for each in new.findings if (each.rule, each.variable) not in known)
 
 
-def _matters(variable: str, old: Config, new: Config) -> bool:
-    """A setting that came or went between two releases matters only if it is set."""
-    is_shared = variable in old.values and variable in new.values
-    return is_shared or variable in old.entries or variable in new.entries
+def _came_or_went(old: Config, new: Config) -> list[Change]:
+    """The settings that only one of two releases reads, even those that are unset by default."""
+    names = [name for name in SETTINGS if (name in old.values) != (name in new.values)]
+    whys = {True: Origin(f"not read by {old.target}"), False: Origin(f"not read by {new.target}")}
+    return [Change(n, old.values.get(n), new.values.get(n), whys[n in new.values]) for n in names]
 
 
 def _split(text: str) -> tuple[str, str, str]:

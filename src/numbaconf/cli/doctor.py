@@ -9,12 +9,11 @@ from typing import Any
 import click
 import psutil
 
-from numbaconf.checks.entries import texts_of
 from numbaconf.checks.host.devices import visible
 from numbaconf.checks.host.trial import Trial
 from numbaconf.cli import report
 from numbaconf.cli.options import format_option, gather, source_options
-from numbaconf.cli.show import print_settings
+from numbaconf.cli.show import plain_python, print_settings
 from numbaconf.cli.terminal import note, print_table
 from numbaconf.config.config import Config
 from numbaconf.config.exports import RECORD, write
@@ -54,19 +53,24 @@ def doctor(
     environ, sources = _of_process(pid) if pid else (dict(os.environ), gather(**selection))
     config = resolve(sources)
     write({name: ours for name, (_, ours) in config.exports.replaced.items()}, environ)
-    environ |= texts_of(config.entries)
+    environ |= config.texts
     machine = Machine.probe(environ, sources.directory, pid)
     findings = report.ordered(
         [*config.findings, *Trial(config.entries, machine, sources.directory).findings()]
     )
 
+    is_active, reason = plain_python(config)
+
     if save_to:
         save(TextFile(save_to, json.dumps(machine.to_json(), indent=2) + "\n"))
         note(f"Saved this machine to {save_to}.")
     if format == "json":
-        report.print_json(findings, machine=machine.to_json(), settings=texts_of(config.entries))
+        more = {"activation": {"active": is_active, "reason": reason}} if not pid else {}
+        report.print_json(findings, machine=machine.to_json(), settings=config.texts, **more)
     else:
-        print_table([*_processor_rows(machine), *_gpu_rows(machine, config)])
+        verdict = f"{'gets' if is_active else 'does not get all of'} this configuration: {reason}"
+        start_up = [] if pid else [("Start-up", f"a plain `python` here {verdict}")]
+        print_table([*_processor_rows(machine), *_gpu_rows(machine, config), *start_up])
         if pid:
             click.echo(f"\nProcess {pid} started with this (its files are read as they are now):")
             print_settings(config)

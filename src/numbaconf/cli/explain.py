@@ -1,15 +1,19 @@
 """`config explain`."""
 
+from typing import Any
+
 import click
 
 from numbaconf.checks.registry import all_rules
-from numbaconf.cli.options import complete_key
+from numbaconf.cli.options import complete_key, gather, setting_named, source_options
 from numbaconf.cli.terminal import print_table
-from numbaconf.findings import printable, quoted
+from numbaconf.config.config import Config
+from numbaconf.config.diff import display
+from numbaconf.config.resolve import resolve
+from numbaconf.findings import any_fatal, printable
 from numbaconf.schema.describe import facts_about
 from numbaconf.schema.folklore import myth_about
-from numbaconf.schema.kinds import nearest
-from numbaconf.schema.registry import BY_KEY, SETTINGS, find_setting
+from numbaconf.schema.registry import SECTIONS, SETTINGS
 
 
 def _complete_name(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
@@ -20,20 +24,41 @@ def _complete_name(ctx: click.Context, param: click.Parameter, incomplete: str) 
 
 
 @click.command()
-@click.argument("name", shell_complete=_complete_name)
-def explain(name: str) -> None:
-    """Describe a setting, by its key or variable, or a rule."""
-    stem = name.upper().removeprefix("NUMBA_")
-    if rule := all_rules().get(name):
+@click.argument("name", required=False, shell_complete=_complete_name)
+@source_options
+def explain(name: str | None, **selection: Any) -> None:
+    """Describe a setting, by its key or variable, or a rule. With no NAME, list them all."""
+    if name is None:
+        _print_index()
+    elif rule := all_rules().get(name):
         click.echo(f"{click.style(rule.name, bold=True)} ({rule.impact.value})\n\n{rule.why}")
         for heading, text in (("Example", rule.example), ("Instead", rule.fix)):
             click.echo(f"\n{heading}:\n    " + text.replace("\n", "\n    "))
-    elif setting := find_setting(name) or find_setting(f"cuda.{name}"):
-        click.echo(f"{click.style(setting.dotted_key, bold=True)}: {setting.description}\n")
-        print_table(facts_about(setting).items())
-    elif myth := myth_about(f"NUMBA_{stem}") or myth_about(name):
+    elif name in SECTIONS:
+        click.echo(f"{click.style(name, bold=True)}: {SECTIONS[name].description}\n")
+        print_table((s.dotted_key, s.description) for s in SETTINGS.values() if s.section == name)
+    elif myth := myth_about("NUMBA_" + name.upper().removeprefix("NUMBA_")) or myth_about(name):
         click.echo(printable(f"{name} {myth.verdict}; {myth.help}."))
     else:
-        meant = nearest(stem.lower(), [*BY_KEY, *all_rules()])
-        hint = f"; did you mean {meant}?" if meant else ""
-        raise click.UsageError(f"{quoted(name)} is neither a setting nor a rule{hint}")
+        setting = setting_named(name, all_rules())
+        click.echo(f"{click.style(setting.dotted_key, bold=True)}: {setting.description}\n")
+        now = _value_here(setting.variable, resolve(gather(**selection)))
+        print_table([("Value here", now), *facts_about(setting).items()])
+
+
+def _value_here(variable: str, config: Config) -> str:
+    if any_fatal(config.findings):
+        return "unknown, since the configuration has errors; config validate lists them"
+    if variable not in config.values:
+        return f"none, since {config.target} does not read it"
+    return f"{display(variable, config.values[variable])} ({config.origin(variable)})"
+
+
+def _print_index() -> None:
+    click.echo("Settings:")
+    print_table((f"  {each.dotted_key}", each.description) for each in SETTINGS.values())
+    click.echo("\nRules:")
+    print_table(
+        (f"  {name}", rule.why.partition(". ")[0].rstrip(".") + ".")
+        for name, rule in all_rules().items()
+    )

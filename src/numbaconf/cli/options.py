@@ -1,7 +1,8 @@
 """Options and arguments that several commands share."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +11,10 @@ import click
 from numbaconf.config.config import Config
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import ENV_FILE, FILE, PROFILE, Sources, working_directory
-from numbaconf.schema.registry import BY_KEY
+from numbaconf.findings import quoted
+from numbaconf.schema.kinds import nearest
+from numbaconf.schema.registry import BY_KEY, SECTIONS, find_setting
+from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -35,7 +39,12 @@ def source_options(command: Command) -> Command:
     """Adds the keywords that `gather` takes."""
     for option in (
         click.option("--env-file", type=EXISTING_FILE, help="A dotenv file to read as well."),
-        click.option("--profile", help="The profile to use."),
+        click.option(
+            "--profile",
+            multiple=True,
+            callback=_joined,
+            help="A profile to use. Repeat it to stack several.",
+        ),
         click.option(
             "--config", type=EXISTING_FILE, help="The project's file, if not the nearest."
         ),
@@ -52,12 +61,29 @@ def gather(
         name: os.path.abspath(path) for name, path in ((FILE, config), (ENV_FILE, env_file)) if path
     }
     chosen = paths if profile is None else {**paths, PROFILE: profile}
-    return Sources.gather({**os.environ, **chosen}, working_directory())
+    sources = Sources.gather({**os.environ, **chosen}, working_directory())
+    return sources if profile is None else replace(sources, chosen_profile=None)
 
 
 def configuration(numba: Target | None, selection: dict[str, Any]) -> Config:
     """What the options select, ready to hand over. Raises `ConfigError` if it is unusable."""
     return resolve(gather(**selection), numba).usable()
+
+
+def setting_named(name: str, others: Iterable[str] = ()) -> Setting:
+    """By its key, with or without its section, or its variable. `others` are also worth a hint."""
+    spellings = (name, *(f"{section}.{name}" for section in SECTIONS))
+    if setting := next(filter(None, map(find_setting, spellings)), None):
+        return setting
+    meant = nearest(name.lower().removeprefix("numba_"), [*BY_KEY, *others])
+    hint = f"did you mean {meant}?" if meant else "config explain lists them"
+    raise click.UsageError(
+        f"{quoted(name)} is not a setting{' or a rule' if others else ''}; {hint}"
+    )
+
+
+def _joined(ctx: click.Context, param: click.Parameter, names: tuple[str, ...]) -> str | None:
+    return ",".join(names) if names else None
 
 
 def complete_key(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:

@@ -12,7 +12,6 @@ from typing import Any
 import click
 
 from numbaconf.checks.combinations import CONFLICTING_SETTINGS
-from numbaconf.checks.entries import texts_of
 from numbaconf.cli import report
 from numbaconf.cli.options import configuration, format_option, numba_option, source_options
 from numbaconf.cli.terminal import note
@@ -57,7 +56,7 @@ def export(format: str, numba: Target | None, **selection: Any) -> None:
     """
     config = configuration(numba, selection)
     _report(config)
-    texts = texts_of(config.entries)
+    texts = config.texts
     if format == "json":
         lines = [json.dumps(texts, indent=2)]
     elif format == "dotenv":
@@ -87,7 +86,7 @@ def _stray_file(config: Config) -> Iterator[Finding]:
     if stock.project_file not in (None, config.sources.project_file):
         theirs = resolve(stock, config.target)
         for name in filter(theirs.is_native, theirs.entries.keys() - config.entries.keys()):
-            message = f"stock Numba also reads this file, and takes {name} from it"
+            message = f"a Python without numbaconf also reads this file, and takes {name} from it"
             help = "set it in the chosen file too, or run from another directory"
             yield CONFLICTING_SETTINGS.found(message, help, name, theirs.entries[name].place)
 

@@ -1,59 +1,145 @@
-"""`config show`."""
+"""`config show` and `config profiles`."""
 
 import json
+import os
+import shutil
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import click
 
+from numbaconf import startup
 from numbaconf.cli import report
-from numbaconf.cli.options import configuration, format_option, numba_option, source_options
+from numbaconf.cli.options import (
+    complete_key,
+    configuration,
+    format_option,
+    gather,
+    numba_option,
+    setting_named,
+    source_options,
+)
 from numbaconf.cli.terminal import note, print_table
+from numbaconf.config.activation import activation
 from numbaconf.config.config import Config
 from numbaconf.config.diff import display
-from numbaconf.findings import quoted
-from numbaconf.schema.registry import SETTINGS
+from numbaconf.config.resolve import profile_names
+from numbaconf.findings import printable, quoted
+from numbaconf.schema.registry import SECTIONS, SETTINGS
 from numbaconf.schema.target import Target
 
 
 @click.command()
+@click.argument("keys", nargs=-1, metavar="[KEY]...", shell_complete=complete_key)
 @source_options
 @numba_option()
 @click.option(
     "--all", "everything", is_flag=True, help="Include the settings left at their default."
 )
 @format_option("text", "json")
-def show(numba: Target | None, everything: bool, format: str, **selection: Any) -> None:
-    """Show what is set, and where it comes from."""
+def show(
+    keys: tuple[str, ...], numba: Target | None, everything: bool, format: str, **selection: Any
+) -> None:
+    """Show what is set, and where it comes from. A KEY may also be a section, such as cache."""
     config = configuration(numba, selection)
+    names = [name for key in keys for name in _named(key, config)] or _shown(config, everything)
+    is_active, reason = plain_python(config)
     if format == "json":
-        settings = [_as_json(config, name) for name in _shown(config, everything)]
-        click.echo(json.dumps({"settings": settings}, indent=2, default=str))
+        shown = {
+            "settings": [_as_json(config, name) for name in names],
+            "profiles": list(_profiles(config)),
+            "activation": {"active": is_active, "reason": reason},
+        }
+        click.echo(json.dumps(shown, indent=2, default=str))
+    elif keys:
+        print_table(_rows(config, names, marks=False))
     else:
-        print_settings(config, everything)
+        print_settings(config, everything, marks=not is_active)
+        if others := _profiles(config):
+            click.echo(printable(f"Profiles: {', '.join(others)}."))
+        verdict = "gets this configuration" if is_active else "does not get all of this"
+        click.echo(printable(f"A plain `python` here {verdict}: {reason}."))
     if config.findings:
         note(f"{report.summary(config.findings)}; config validate has the details.")
 
 
-def print_settings(config: Config, everything: bool = False) -> None:
-    rows = list(_rows(config, everything))
-    print_table(rows)
-    if not rows:
-        click.echo("Nothing is set, so Numba uses its defaults.")
-    if not all(map(config.is_native, config.entries)):
-        click.echo("\n* reaches Numba only through reload_config() or config run")
+@click.command()
+@source_options
+def profiles(**selection: Any) -> None:
+    """List the profiles and what each sets. A * marks those that are chosen."""
+    config = configuration(None, selection)
+    known = _profiles(config)
+    chosen = profile_names(config.sources.profile, known)
+    print_table((name + " *" * (name in chosen), ", ".join(keys)) for name, keys in known.items())
+    if not known:
+        click.echo("There are no profiles. `config set KEY VALUE --profile NAME` starts one.")
+
+
+def print_settings(config: Config, everything: bool = False, marks: bool = True) -> None:
+    rows = list(_rows(config, _shown(config, everything), marks))
+    users = (name for name in config.pools if name in config.sources.environ)
+    print_table(rows + [(name, str(config.pools[name]), "environment") for name in users])
+    click.echo("" if rows else "Nothing is set, so Numba uses its defaults.")
+    if marks and not all(map(config.is_native, config.entries)):
+        click.echo("* reaches Numba only through activation, reload_config() or config run")
+
+
+def plain_python(config: Config) -> tuple[bool, str]:
+    """Whether `python`, started here with no options of ours, would get it, and why or why not."""
+    sources = gather()
+    decision = activation(sources, os.environ)
+    chosen = ("profile", "project_file", "env_files")
+    if any(getattr(sources, each) != getattr(config.sources, each) for each in chosen):
+        return (
+            False,
+            "it has no --profile, --config or --env-file; use config run, or the variables",
+        )
+    if not decision.is_on:
+        return False, decision.reason
+    if not Target.named(None).installed:
+        return False, "numbaconf is not installed beside Numba; install it there, or use config run"
+    if not startup.is_installed():
+        return False, "numbaconf.pth did not run; reinstall numbaconf with pip, or use config run"
+    on_path = shutil.which("python") or shutil.which("python3") or sys.executable
+    if os.path.dirname(on_path) != os.path.dirname(sys.executable):
+        return True, f"{decision.reason} (for {sys.executable}; the one on PATH is {on_path})"
+    return True, decision.reason
+
+
+def _named(key: str, config: Config) -> list[str]:
+    if key in SECTIONS:
+        return [name for name, setting in SETTINGS.items() if setting.section == key]
+    name = key if key in config.values else setting_named(key).variable
+    if name not in config.values:
+        raise click.UsageError(f"{config.target} does not read {quoted(key)}")
+    return [name]
+
+
+def _profiles(config: Config) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for document in config.documents:
+        for name, layer in document.profiles.items():
+            settings = (
+                f"{_key(each)}: {entry.origin.text}" for each, entry in layer.entries.items()
+            )
+            found.setdefault(name, []).extend(settings)
+    return found
+
+
+def _key(variable: str) -> str:
+    return SETTINGS[variable].dotted_key if variable in SETTINGS else variable
 
 
 def _shown(config: Config, everything: bool) -> list[str]:
     return [name for name in config.values if everything or name in config.entries]
 
 
-def _rows(config: Config, everything: bool) -> Iterator[tuple[str, str, str]]:
-    for name in _shown(config, everything):
-        key = SETTINGS[name].dotted_key if name in SETTINGS else name
-        mark = " *" if name in config.entries and not config.is_native(name) else ""
+def _rows(config: Config, names: list[str], marks: bool) -> Iterator[tuple[str, str, str]]:
+    for name in names:
+        mark = " *" if marks and name in config.entries and not config.is_native(name) else ""
         origin = config.origin(name)
-        yield key + mark, display(name, config.values[name]), str(origin)
+        yield _key(name) + mark, display(name, config.values[name]), str(origin)
         while origin.overrode:
             origin = origin.overrode
             yield "", "", f"overrides {quoted(origin.text)} from {origin}"

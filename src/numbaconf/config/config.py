@@ -1,7 +1,7 @@
 """`Config`: one whole configuration, with its values, their origins and its findings."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from numbaconf.checks.entries import Entries, Entry, before_running, is_on, texts_of
 from numbaconf.checks.files import CheckedFile, unsilenced
-from numbaconf.config.diff import NO_CHANGES, Change, Diff
+from numbaconf.config.budget import budget, count_in
+from numbaconf.config.diff import NO_CHANGES, Change, Diff, display, html_table
 from numbaconf.config.exports import Exports
 from numbaconf.config.isolation import CACHE_DIR, ISOLATE, isolated_folder
-from numbaconf.config.sources import Sources
+from numbaconf.config.sources import PROFILE, Sources
 from numbaconf.findings import ConfigError, Finding, Origin, any_fatal
 from numbaconf.loaders.config_file import FILE_NAME
 from numbaconf.machine.cores import default_threads
@@ -37,10 +38,19 @@ class Config:
     findings: tuple[Finding, ...] = ()
     pending: Diff = NO_CHANGES  # The changes that wait for a restart.
     documents: tuple[CheckedFile, ...] = ()
+    pools: Mapping[str, int] = field(default_factory=dict)  # By BLAS's or OpenMP's variable.
 
     def __repr__(self) -> str:
         given = ", ".join(f"{name}={entry.text!r}" for name, entry in self.entries.items())
         return f"<Config for {self.target}: {given or 'all defaults'}>"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (name, display(name, each.value), each.origin) for name, each in self.entries.items()
+        ]
+        title = f"Configuration for {self.target}" + ("" if rows else ": all defaults")
+        notes = [*self.pending, *self.findings]
+        return html_table(title, ("Variable", "Value", "From"), rows, notes)
 
     @cached_property
     def settings(self) -> "Settings":
@@ -85,22 +95,37 @@ class Config:
         given = {variable: entry.value for variable, entry in self.entries.items()}
         return with_defaults(given, self.target, self.sources.environ)
 
+    @property
+    def texts(self) -> dict[str, str]:
+        """The configuration as environment variables."""
+        users = self.sources.environ
+        return texts_of(self.entries) | {
+            name: users[name] if count_in(users.get(name)) == count else str(count)
+            for name, count in self.pools.items()
+        }
+
     @cached_property
     def exports(self) -> Exports:
         """What must change in the user's environment for Numba and CUDA to get these values."""
-        users = self.sources.environ
-        blank = (name for name in users if name in SETTINGS and name in self.values)
-        texts = dict.fromkeys(blank) | texts_of(self.entries)
+        sources, users = self.sources, self.sources.environ
+        # Numba would misread a blank or refused value. CUDA's are left as its platform set them.
+        unset = (name for name in users if name in SETTINGS and name in self.values)
+        unset = (n for n in unset if SETTINGS[n].reader != "CUDA" or n in sources.overrides)
+        texts: dict[str, str | None] = {**dict.fromkeys(unset), **self.texts}
+        if sources.chosen_profile is not None:
+            texts[PROFILE] = sources.chosen_profile or None
         replaced = {n: (users.get(n), text) for n, text in texts.items() if users.get(n) != text}
-        return Exports(self.sources.directory, replaced, self.sources.overrides)
+        chosen = (sources.overrides, sources.chosen_profile, sources.is_child)
+        return Exports(sources.directory, replaced, *chosen)
 
     def with_written(self, written: Mapping[str, Entry | None]) -> "Config":
         """The same but for these entries, of which `None` is unset, and what follows from them."""
         entries = {name: entry for name, entry in {**self.written, **written}.items() if entry}
-        config = replace(self, written=entries, entries=entries)
+        counts, pools = budget(entries, self.sources)
+        config = replace(self, written=entries, entries=entries | counts, pools=pools)
         if is_on(entries, ISOLATE):
             folder = isolated_folder(entries, config.values)
-            return replace(config, entries={**entries, CACHE_DIR: folder})
+            return replace(config, entries={**config.entries, CACHE_DIR: folder})
         return config
 
     def usable(self) -> "Config":

@@ -1,5 +1,6 @@
 """The difference between two configurations."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from numbaconf.schema.registry import SETTINGS
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """One setting's old and new value. `reason` says why a change was not applied."""
+    """One setting's old and new value. `reason` says why it is not applied, or not everywhere."""
 
     variable: str
     old: Any
@@ -20,8 +21,8 @@ class Change:
 
     def __str__(self) -> str:
         old, new = (display(self.variable, value) for value in (self.old, self.new))
-        waiting = "" if self.applied else f" [pending: {self.reason}]"
-        return printable(f"{self.variable}: {old} -> {new} ({self.origin}){waiting}")
+        note = _note(self) and f" [{_note(self)}]"
+        return printable(f"{self.variable}: {old} -> {new} ({self.origin}){note}")
 
 
 class Diff(tuple[Change, ...]):
@@ -31,6 +32,18 @@ class Diff(tuple[Change, ...]):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self)) or "no changes"
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (c.variable, display(c.variable, c.old), display(c.variable, c.new), c.origin, _note(c))
+            for c in self
+        ]
+        return html_table(
+            "" if rows else "No changes", ("Variable", "Old", "New", "From", ""), rows
+        )
 
 
 NO_CHANGES = Diff()
@@ -42,4 +55,25 @@ def display(variable: str, value: Any) -> str:
         return "unset"
     if isinstance(value, bool):
         return str(value).lower()
-    return (SETTINGS[variable].kind.spell(value) if variable in SETTINGS else str(value)) or "none"
+    is_text = isinstance(value, str) or variable not in SETTINGS
+    return (str(value) if is_text else SETTINGS[variable].kind.spell(value)) or "none"
+
+
+def html_table(
+    title: str, head: Sequence[str], rows: Sequence[Sequence[object]], notes: Iterable[object] = ()
+) -> str:
+    """For notebooks. The classes keep MathJax from reading a `$` as mathematics."""
+    from html import escape
+
+    def tags(tag: str, texts: Iterable[object]) -> str:
+        left = f'<{tag} style="text-align: left">'
+        return "".join(f"{left}{escape(printable(str(text)))}</{tag}>" for text in texts)
+
+    lines = [tags("th", head), *(tags("td", row) for row in rows)]
+    table = "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>" if rows else ""
+    body = tags("p", filter(None, [title])) + table + tags("p", notes)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _note(change: Change) -> str:
+    return (change.reason or "") if change.applied else f"pending: {change.reason}"

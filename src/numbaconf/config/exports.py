@@ -20,13 +20,15 @@ class Exports(NamedTuple):
     directory: str  # Where the search for the project's file starts.
     replaced: Mapping[str, tuple[str | None, str | None]]  # What was there, and what we wrote.
     overrides: Texts
+    profile: str | None = None  # Chosen in code.
+    is_child: bool = False
 
     @classmethod
     def recorded_in(cls, environ: Mapping[str, str]) -> "Exports | None":
         try:
-            directory, replaced, overrides = json.loads(environ.get(RECORD, ""))
+            directory, replaced, overrides, *more = json.loads(environ.get(RECORD, ""))
             pairs = {name: (theirs, ours) for name, (theirs, ours) in replaced.items()}
-            return cls(os.fspath(directory), pairs, dict(overrides))
+            return cls(os.fspath(directory), pairs, dict(overrides), *more)
         except (ValueError, TypeError, AttributeError):
             return None
 

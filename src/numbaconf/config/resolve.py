@@ -1,7 +1,8 @@
 """The one way from sources to a `Config`: check each source on its own, then stack them."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
@@ -13,11 +14,13 @@ from numbaconf.checks.layer import Layer, merge
 from numbaconf.checks.unknown_names import UNKNOWN_VARIABLE
 from numbaconf.checks.values import MISREAD_VALUE
 from numbaconf.config.config import Config
-from numbaconf.config.sources import FILE, PROFILE, Contents, Sources
+from numbaconf.config.exports import Exports
+from numbaconf.config.sources import FILE, Contents, Sources
 from numbaconf.config.warn import warn_of
 from numbaconf.findings import RULES, ConfigError, Finding, any_fatal
 from numbaconf.loaders.assignment import Assignment, Form, from_environment
 from numbaconf.loaders.text import TextFile, unreadable
+from numbaconf.machine import launchers
 from numbaconf.schema.kinds import as_written
 from numbaconf.schema.registry import SECTIONS, find_setting
 from numbaconf.schema.target import Target
@@ -27,22 +30,21 @@ def load(
     path: str | os.PathLike[str] | None = None,
     *,
     environ: Mapping[str, str] | None = None,
-    profile: str | None = None,
+    profile: str | Sequence[str] | None = None,
     numba: str | None = None,
 ) -> Config:
     """Read, check and merge the sources, without touching Numba or the environment.
 
     Raises `ConfigError` if something has no single meaning, and warns of any other finding.
     """
-    variables = dict(os.environ if environ is None else environ)
+    variables = {name: os.environ[name] for name in launchers.VARIABLES & os.environ.keys()}
+    variables.update(os.environ if environ is None else environ)
     if path is not None:
         try:
             variables[FILE] = os.path.abspath(os.path.expanduser(path))
         except FileNotFoundError:
             raise unreadable(os.fspath(path), "the working directory is gone") from None
-    if profile is not None:
-        variables[PROFILE] = profile
-    config = resolve(Sources.gather(variables), Target.named(numba)).usable()
+    config = resolve(Sources.gather(variables).choosing(profile), Target.named(numba)).usable()
     warn_of(config.findings)
     return config
 
@@ -56,6 +58,23 @@ def resolve(sources: Sources, target: Target | None = None) -> Config:
     findings = tuple(each for each in dict.fromkeys(found) if not _is_own(each, sources))
     config = Config(sources, stack.target, {}, {}, findings, documents=stack.documents)
     return config.with_written(written)
+
+
+def as_inherited(sources: Sources, parents: Exports | None) -> Config:
+    """What the environment held as this process started, with no file read."""
+    bare = replace(sources, user_file=None, project_file=None, env_files=(), files={})
+    config = resolve(bare)
+    exported = {
+        name: ours for name, (_, ours) in (parents.replaced if parents else {}).items() if ours
+    }
+    entries = Layer.check(from_environment(exported), "inherited", config.target).entries
+    return replace(config.with_written(entries), findings=())
+
+
+def profile_names(chosen: str, known: Collection[str] = ()) -> list[str]:
+    """Split `ci,debug`, unless a profile is called just that. A repeated one counts where last."""
+    names = [chosen] if chosen in known else [each.strip() for each in chosen.split(",")]
+    return list(dict.fromkeys(filter(None, reversed(names))))[::-1]
 
 
 def texts_for(keywords: Mapping[str, Any]) -> dict[str, str | None]:
@@ -84,8 +103,9 @@ class _Stack:
         self.findings: list[Finding] = []
         self.documents = tuple(self.read_documents())
         self.layers = [document.top for document in self.documents]
-        if sources.profile:
-            self.add_profile(sources.profile)
+        known = [name for document in self.documents for name in document.profiles]
+        for name in profile_names(sources.profile, known):
+            self.add_profile(name, known)
         for path in sources.env_files:
             self.add_env_file(path)
         environment = self.add(from_environment(sources.environ), "environment")
@@ -109,9 +129,8 @@ class _Stack:
                 self.findings += checked.findings
                 yield checked
 
-    def add_profile(self, name: str) -> None:
+    def add_profile(self, name: str, known: list[str]) -> None:
         self.layers += (each.profiles[name] for each in self.documents if name in each.profiles)
-        known = [profile for each in self.documents for profile in each.profiles]
         if name not in known and not any(RULES[each.rule].ends_reading for each in self.findings):
             self.findings.append(unknown_profile(name, known))
 

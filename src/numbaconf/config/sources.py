@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,6 +15,9 @@ from numbaconf.findings import ConfigError, Finding
 from numbaconf.loaders.assignment import concerns_us
 from numbaconf.loaders.config_file import FILE_NAME
 from numbaconf.loaders.text import read_bytes
+from numbaconf.machine import launchers
+from numbaconf.schema.own_fields import POOLS
+from numbaconf.schema.registry import SETTINGS
 
 FILE, PROFILE, ENV_FILE = "NUMBACONF_FILE", "NUMBACONF_PROFILE", "NUMBACONF_ENV_FILE"
 
@@ -34,6 +37,8 @@ class Sources:
     files: Mapping[str, Contents] = field(default_factory=dict, repr=False)  # All that were tried.
     expansions: Mapping[str, str] = field(default_factory=dict, repr=False)  # For ${NAME}.
     own_variables: tuple[str, ...] = ()  # Patterns for the names that the program itself reads.
+    chosen_profile: str | None = None  # By reload_config(), in place of the variable.
+    is_child: bool = False  # Of multiprocessing, and so due only a share of the cores.
 
     @classmethod
     def gather(
@@ -56,15 +61,34 @@ class Sources:
             if files[candidate] is not None:
                 project_file = candidate
                 break
-        overrides = exports.overrides if exports else {}
-        expansions = _expansions(map(files.get, dotenvs), users)
+        has_strangers = dotenvs or any(n.startswith("NUMBA_") and n not in SETTINGS for n in users)
         return cls(
-            directory, users, overrides, user_file, project_file, tuple(dotenvs), files, expansions
+            directory,
+            users,
+            exports.overrides if exports else {},
+            user_file,
+            project_file,
+            tuple(dotenvs),
+            files,
+            _expansions(map(files.get, dotenvs), users),
+            _own_variables(directory) if directory and has_strangers else (),
+            exports.profile if exports else None,
+            bool(exports and exports.is_child) or launchers.is_multiprocessing_child(),
         )
 
     @property
-    def profile(self) -> str | None:
-        return self.environ.get(PROFILE, "").strip() or None
+    def profile(self) -> str:
+        """The names of the chosen profiles, weakest first, with commas between them."""
+        chosen = self.chosen_profile
+        return (self.environ.get(PROFILE, "") if chosen is None else chosen).strip()
+
+    def choosing(self, profile: str | Sequence[str] | None) -> "Sources":
+        """The same with one profile or several in place of those chosen so far, unless `None`."""
+        if profile is None:
+            return self
+        return replace(
+            self, chosen_profile=profile if isinstance(profile, str) else ",".join(profile)
+        )
 
     def files_are_unchanged(self) -> bool:
         for path, known in self.files.items():
@@ -126,7 +150,7 @@ def _user_file_path(*cache_key: str | None) -> str:
 
 @lru_cache(maxsize=4096)
 def _matters(name: str) -> bool:
-    return concerns_us(name) or name == "VS_PROFILER"
+    return concerns_us(name) or name in ("VS_PROFILER", *POOLS, *launchers.VARIABLES)
 
 
 def _named(path: str, directory: str) -> str:
@@ -145,3 +169,19 @@ def _expansions(dotenvs: Iterable[Contents], users: Mapping[str, str]) -> dict[s
     names = map(os.fsdecode, re.findall(rb"\$\{([^${}:]+)", data))
     found = {name: (users if _matters(name) else os.environ).get(name) for name in names}
     return {name: text for name, text in found.items() if text is not None}
+
+
+def _own_variables(directory: str) -> tuple[str, ...]:
+    """From `[tool.numbaconf]`. A fault there is for `config validate` to report."""
+    for folder in search_path(directory):
+        data = contents(os.path.join(folder, "pyproject.toml"))
+        if isinstance(data, bytes) and b"tool.numbaconf" in data:
+            import tomllib
+
+            with suppress(ValueError, LookupError, TypeError, RecursionError):
+                names = tomllib.loads(data.decode("utf-8-sig"))["tool"]["numbaconf"][
+                    "own-variables"
+                ]
+                return (names,) if isinstance(names, str) else tuple(map(str, names))
+            break
+    return ()

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -14,7 +14,8 @@ from numbaconf.loaders import yaml_nodes
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.text import INVALID_SYNTAX, TextFile
 from numbaconf.loaders.yaml_nodes import is_null, pairs, start, text_of, value_span
-from numbaconf.schema.registry import SECTIONS
+from numbaconf.schema.kinds import nearest
+from numbaconf.schema.registry import BY_KEY, OWN_SECTIONS, SECTIONS, find_setting
 
 FILE_NAME = ".numba_config.yaml"
 
@@ -29,6 +30,11 @@ DUPLICATE_KEY = Rule(
 _NOT_YAML = re.compile(
     r"^(?:export +|set +)?(?:NUMBA_)?(\w+)(?: *= *|:(?=\S))(.*?)\s*$", re.IGNORECASE | re.MULTILINE
 )
+_NO = ("false", "no", "n", "off", "0")
+_ACTIVATE_LINE = re.compile(r"^activate[ \t]*:[ \t]*['\"]?(\w+)", re.IGNORECASE | re.MULTILINE)
+_OWN_HEADING = re.compile(
+    rf"^[ \t]*({'|'.join(OWN_SECTIONS)}) *:[ \t\r]*($|[{{#])", re.IGNORECASE | re.MULTILINE
+)
 
 
 @dataclass
@@ -36,6 +42,7 @@ class Document:
     assignments: list[Assignment] = field(default_factory=list)
     profiles: dict[str, list[Assignment]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    activates: bool | None = None  # Whether it asks to apply whenever Numba is imported.
 
 
 def load_config(file: TextFile, form: Form) -> Document:
@@ -44,8 +51,43 @@ def load_config(file: TextFile, form: Form) -> Document:
     try:
         reader.read(parse_root(file), form)
     except ConfigError as error:
-        return Document(findings=list(error.findings))
-    return reader.document
+        return Document(findings=list(error.findings), activates=_seems_to_activate(file.text))
+    document = reader.document
+    document.activates = _activates(document)
+    if document.activates:
+        document.assignments = list(map(_read_by_us_if_need_be, document.assignments))
+    return document
+
+
+def _activates(document: Document) -> bool | None:
+    for each in document.assignments:
+        if each.name.lower() == "activate" and not each.section and each.written:
+            return str(each.written).lower() not in _NO
+    # A heading of the same name with other keys, as in `cache: {enabled: 1}`, asks nothing of us.
+    layers = (document.assignments, *document.profiles.values())
+    own = (each for layer in layers for each in layer if each.section in OWN_SECTIONS)
+    return any(map(_is_near_a_key, own)) or None
+
+
+def _is_near_a_key(assignment: Assignment) -> bool:
+    keys = [each.key for each in BY_KEY.values() if each.section == assignment.section]
+    return assignment.name in keys or bool(nearest(assignment.name.lower(), keys))
+
+
+def _seems_to_activate(text: str) -> bool | None:
+    """For a file that does not parse, its lines are all that there is to go by."""
+    if line := _ACTIVATE_LINE.search(text):
+        return line[1].lower() not in _NO
+    return bool(_OWN_HEADING.search(text)) or None
+
+
+def _read_by_us_if_need_be(assignment: Assignment) -> Assignment:
+    """An activated file may hold what stock Numba cannot read in any spelling."""
+    setting = find_setting(assignment.name)
+    if not setting or setting.section or not isinstance(assignment.written, str):
+        return assignment
+    is_stock = setting.attribute and setting.kind.is_portable(assignment.written)
+    return assignment if is_stock else replace(assignment, form=Form.OWN_KEY)
 
 
 def parse_root(file: TextFile) -> MappingNode | None:
@@ -109,7 +151,7 @@ class _Reader:
                 self.complain(key, "YAML does not read this key as text", "write a setting's name")
             elif name.startswith("x-") and self.file.text.startswith("&", start(value)):
                 continue  # Only there to hold an anchor.
-            elif name not in headings:
+            elif name not in headings or (name in OWN_SECTIONS and not _holds_keys(value)):
                 yield self.assignment(key, value, form, under)
             elif self.is_new(key, name, seen) and self.is_mapping(key, value):
                 if name in SECTIONS:
@@ -170,7 +212,7 @@ class _Reader:
         return True
 
     def is_mapping(self, key: Node, value: Node) -> bool:
-        if isinstance(value, MappingNode) or is_null(value):
+        if _holds_keys(value):
             return True
         message = f"{quoted(text_of(key))} must hold keys and values"
         self.complain(value, message, "write them below it, indented")
@@ -178,6 +220,10 @@ class _Reader:
 
     def complain(self, node: Node, message: str, help: str) -> None:
         self.document.findings += self.file.syntax_error(start(node), message, help).findings
+
+
+def _holds_keys(node: Node) -> bool:
+    return isinstance(node, MappingNode) or is_null(node)
 
 
 def _copy(node: Node) -> Node:

@@ -21,6 +21,7 @@ class ProbeError(RuntimeError):
 def run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
     # The configuration under examination must not break the examination.
     environ = {name: text for name, text in os.environ.items() if not name.startswith("NUMBA_")}
+    environ["NUMBACONF_ACTIVATE"] = "0"
     try:
         process = subprocess.Popen(
             command,

@@ -8,6 +8,7 @@ from pathlib import Path
 from numbaconf.checks.entries import Entries, when_merged
 from numbaconf.checks.files import CheckedFile, misnamed, unknown_profile, unsilenced
 from numbaconf.checks.layer import Layer, merge
+from numbaconf.config.resolve import profile_names
 from numbaconf.config.sources import user_file_path
 from numbaconf.findings import ConfigError, Finding, short_path
 from numbaconf.loaders.assignment import Assignment
@@ -47,8 +48,8 @@ class Scan:
             options = Options.for_path(path)
             found = self._tree(path, options) if path.is_dir() else self._named(path, options)
             findings += (each for each in found if not options.silences(each))
-        if self.profile and self.profile not in self._profiles:
-            findings.append(unknown_profile(self.profile, self._profiles))
+        names = profile_names(self.profile or "", self._profiles)
+        findings += (unknown_profile(n, self._profiles) for n in names if n not in self._profiles)
         return [each for each in findings if not self._own_names.explain(each)]
 
     def _tree(self, top: Path, options: Options) -> Iterator[Finding]:
@@ -128,7 +129,8 @@ class Scan:
     def _check_config(self, file: TextFile, target: Target) -> list[Finding]:
         checked = CheckedFile.check(file, target, os.path.abspath(file.path) == user_file_path())
         self._profiles += checked.profiles
-        chosen = [layer for name, layer in checked.profiles.items() if name == self.profile]
+        names = profile_names(self.profile or "", checked.profiles)
+        chosen = [checked.profiles[name] for name in names if name in checked.profiles]
         on_machine = self.check_machine(merge([checked.top, *chosen]))
         return [*checked.findings, *checked.combination_findings(), *on_machine]
 

@@ -1,14 +1,15 @@
 """The public verbs, which all act on this process's `Runtime`."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 from numbaconf.config.config import Config
 from numbaconf.config.diff import Diff
 from numbaconf.config.resolve import texts_for
-from numbaconf.runtime.runtime import RUNTIME, Block
+from numbaconf.runtime.block import Block
+from numbaconf.runtime.runtime import RUNTIME
 from numbaconf.runtime.watcher import Watcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -16,12 +17,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _RUN_LATER = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
 
 
-def reload_config() -> Diff:
+def reload_config(profile: str | Sequence[str] | None = None) -> Diff:
     """Bring Numba and CUDA up to date with the sources, and return what changed.
 
+    `profile` chooses one profile or several, for later reloads too; an empty one chooses none.
     Raises `ConfigError`, and changes nothing, if the sources cannot be used.
     """
-    return RUNTIME.reload()
+    return RUNTIME.reload(profile)
 
 
 def current() -> Config:

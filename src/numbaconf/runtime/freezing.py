@@ -13,7 +13,7 @@ from numbaconf.findings import Origin
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.setting import Stage
 
-_THREADS = "NUMBA_NUM_THREADS"
+THREADS = "NUMBA_NUM_THREADS"
 
 
 def caught_up(old: Config, numba: Numba, known: Collection[Stage]) -> Config:
@@ -31,9 +31,9 @@ def caught_up(old: Config, numba: Numba, known: Collection[Stage]) -> Config:
     return old
 
 
-def hold_frozen(old: Config, wanted: Config, numba: Numba) -> Config:
+def hold_frozen(old: Config, wanted: Config, numba: Numba, may_lower: bool) -> Config:
     """What can be put in force of the wanted configuration, with the rest as its `pending`."""
-    in_force = old.values | ({_THREADS: numba.pool_size()} if numba.is_imported else {})
+    in_force = old.values | ({THREADS: numba.pool_size()} if numba.is_imported else {})
     held = wanted
     pending = []
     for change in wanted.changes_from(in_force):
@@ -43,12 +43,33 @@ def hold_frozen(old: Config, wanted: Config, numba: Numba) -> Config:
             continue
         if name == "NUMBA_THREADING_LAYER" and change.new == numba.layer():
             continue  # However it was chosen, that is the one which runs.
+        is_lower = name == THREADS and change.new < change.old and name in wanted.entries
+        if is_lower and (may_lower or (_is_lowered(name, old) and change.new == old.values[name])):
+            # The pool keeps its size, which Numba must go on reading, and only part of it is used.
+            held = held.with_written({name: wanted.entries[name]._replace(text=str(change.old))})
+            continue
         # A default that has moved with the host, such as its affinity, is no one's change.
         if name in wanted.entries or (name in old.entries and not old.entries[name].is_pin):
             reason = f"it is read {stage.value}, which has already happened"
             pending.append(replace(change, applied=False, reason=reason))
-        held = _keeping(change, old, held)
+        stays_lowered = _is_lowered(name, old) and not may_lower
+        held = _keeping(
+            replace(change, old=old.values[name]) if stays_lowered else change, old, held
+        )
     return replace(held, pending=Diff(pending)) if pending else held
+
+
+def applied_changes(old: Config, new: Config) -> list[Change]:
+    reach = "through set_num_threads, which reaches only the calling thread"
+    return [
+        replace(each, reason=reach) if _is_lowered(each.variable, new) else each
+        for each in new.changes_from(old.values)
+    ]
+
+
+def _is_lowered(name: str, config: Config) -> bool:
+    entry = config.entries.get(name)
+    return name == THREADS and entry is not None and entry.value != int(entry.text)
 
 
 def _stage(change: Change, in_force: Mapping[str, Any], wanted: Config, numba: Numba) -> Stage:

@@ -3,9 +3,9 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from threading import RLock
 from types import FrameType
 from typing import Any, NamedTuple
@@ -13,41 +13,27 @@ from typing import Any, NamedTuple
 from numbaconf.adapter.process import Numba
 from numbaconf.adapter.reading import as_running, unchanged_attributes
 from numbaconf.cache.guard import CacheGuard
-from numbaconf.checks.running import frozen
+from numbaconf.checks.running import frozen, not_applied
+from numbaconf.config.budget import is_budgeted
 from numbaconf.config.config import Config
 from numbaconf.config.diff import NO_CHANGES, Diff
-from numbaconf.config.exports import Texts, differences, write
-from numbaconf.config.resolve import resolve
+from numbaconf.config.exports import differences, write
+from numbaconf.config.resolve import as_inherited, resolve
 from numbaconf.config.sources import Contents, Sources, our_variables, users_environment
 from numbaconf.config.warn import logger, mention, warn_of
-from numbaconf.findings import ConfigError, Finding
-from numbaconf.runtime.freezing import caught_up, hold_frozen
+from numbaconf.findings import RULES, ConfigError, Finding
+from numbaconf.runtime.block import Block
+from numbaconf.runtime.freezing import THREADS, applied_changes, caught_up, hold_frozen
+from numbaconf.runtime.pools import Pools
 from numbaconf.runtime.subscribers import Subscribers
 from numbaconf.schema.registry import BY_ATTRIBUTE
 from numbaconf.schema.setting import Stage
+from numbaconf.startup import follow_joblib
 
 # Comparing the mapping behind os.environ takes under a microsecond; decoding it, dozens.
 _RAW_ENVIRON: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
 
 Step = Callable[[], Diff]
-
-
-@dataclass(eq=False)
-class Block:
-    """One `override()`, and what it found when it began."""
-
-    texts: Texts
-    values_before: Mapping[str, Any] = field(default_factory=dict)
-    attributes_before: Mapping[str, Any] = field(default_factory=dict)
-
-    def attributes_to_restore(self, config: Config) -> dict[str, Any]:
-        back = [
-            name for name in self.texts if config.values.get(name) == self.values_before.get(name)
-        ]
-        names = (name for name, setting in BY_ATTRIBUTE.items() if setting.variable in back)
-        return {
-            name: self.attributes_before[name] for name in names if name in self.attributes_before
-        }
 
 
 class _State(NamedTuple):
@@ -70,8 +56,10 @@ class Runtime:
         self.subscribers = Subscribers(self._lock)
         self.after_fork: set[Callable[[], None]] = set()
         self.numba = Numba()
+        self._pools = Pools()
         self._cache_guard = CacheGuard(self.numba, lambda: self.config)
         self.numba.follow(self._owns_file, self._restore_exports)
+        follow_joblib()
         if hasattr(os, "register_at_fork"):
             acquire, release = self._lock.acquire, self._lock.release
             os.register_at_fork(
@@ -93,24 +81,46 @@ class Runtime:
         """The sources as they are now, under the overrides in force."""
         return Sources.gather(os.environ, ours=self.config.exports if self.config else None)
 
-    def reload(self, only_with: Mapping[str, Contents] | None = None) -> Diff:
+    def reload(
+        self,
+        profile: str | Sequence[str] | None = None,
+        only_with: Mapping[str, Contents] | None = None,
+    ) -> Diff:
         """Put the sources in force, perhaps only if the files still have the given contents."""
         state = self._state
-        if (
-            state
-            and state.raw_environ == _RAW_ENVIRON
-            and state.config.sources.files_are_unchanged()
-        ):
+        is_as_left = state and profile is None and state.raw_environ == _RAW_ENVIRON
+        if state and is_as_left and state.config.sources.files_are_unchanged():
             return NO_CHANGES
 
         def step() -> Diff:
-            sources = self.gather()
+            sources = self.gather().choosing(profile)
             if only_with not in (None, sources.files):
                 return NO_CHANGES
-            blocks = self._state.blocks if self._state else (Block(sources.overrides),)
-            return self._put_in_force(resolve(sources).runnable(), blocks, is_fresh=True)
+            return self._put_in_force(resolve(sources).runnable(), is_fresh=True)
 
         return self._in_turn(step)
+
+    def start_leniently(self) -> None:
+        """Do the first reload; or, if that cannot be done, warn and keep what was inherited."""
+        inherited = users_environment(os.environ)[1]
+
+        def tell(findings: Iterable[Finding]) -> None:
+            # The parent has already said what there is to say about the files.
+            self._notices += (each for each in findings if not (inherited and each.path))
+
+        def step() -> Diff:
+            sources = self.gather()
+            try:
+                return self._put_in_force(resolve(sources).runnable(), is_fresh=True, tell=tell)
+            except ConfigError as error:
+                self._notices += not_applied(error.findings)
+                if not inherited and not any(
+                    RULES[each.rule].ends_reading for each in error.findings
+                ):
+                    return NO_CHANGES  # Stock Numba can still make something of the file.
+            return self._put_in_force(as_inherited(sources, inherited), tell=lambda findings: None)
+
+        self._in_turn(step)
 
     def begin(self, block: Block) -> None:
         """Put an override in force. Raises `ConfigError` if one of its settings is frozen."""
@@ -122,8 +132,9 @@ class Runtime:
             assert self._state
             block.values_before = self._state.config.values
             block.attributes_before = self.numba.attributes.copy()
-            blocks = (*self._state.blocks, block)
-            return self._put_in_force(self._under(blocks).runnable(), blocks, insist_on=block.texts)
+            block.threads_before = self.numba.threads_in_use()
+            wanted = self._under([*self._state.blocks, block]).runnable()
+            return self._put_in_force(wanted, began=block, may_lower=block.sets_threads)
 
         self._in_turn(step)
 
@@ -139,7 +150,8 @@ class Runtime:
                 wanted = self._under(blocks).runnable()
             except ConfigError:  # A bad variable was set inside the block.
                 wanted = self._under(blocks, self._state.config.sources.environ)
-            return self._put_in_force(wanted, blocks, ended=block)
+            tell = self._notices.extend
+            return self._put_in_force(wanted, ended=block, may_lower=block.sets_threads, tell=tell)
 
         self._in_turn(step)
 
@@ -179,28 +191,30 @@ class Runtime:
     def _put_in_force(
         self,
         wanted: Config,
-        blocks: tuple[Block, ...],
+        *,
         is_fresh: bool = False,
-        insist_on: Collection[str] = (),
+        began: Block | None = None,
         ended: Block | None = None,
+        may_lower: bool = False,
+        tell: Callable[[list[Finding]], object] = warn_of,
     ) -> Diff:
-        """Make the environment and Numba match a configuration: all of it, or else none."""
+        """Make the environment, Numba and the pools match a configuration: all of it, or none."""
         before, numba = self._state, self.numba
         old = before.config if before else as_running(numba, wanted)
-        new = hold_frozen(caught_up(old, numba, before.stages if before else ()), wanted, numba)
-        if refused := [each for each in new.pending if each.variable in insist_on]:
+        running = caught_up(old, numba, before.stages if before else ())
+        new = hold_frozen(running, wanted, numba, may_lower)
+        if refused := [each for each in new.pending if began and each.variable in began.texts]:
             raise ConfigError(frozen(each.variable, each.origin, each.reason) for each in refused)
         known = {(each.rule, each.message) for each in old.findings}
-        notices = [each for each in new.findings if (each.rule, each.message) not in known]
-        if not ended:
-            warn_of(notices)  # Now, so that a warning which is an error changes nothing.
-            notices.clear()
+        # Told now, so that a warning which is an error changes nothing.
+        tell([each for each in new.findings if (each.rule, each.message) not in known])
 
-        applied = list(new.changes_from(old.values))
+        applied = applied_changes(old, new)
         waiting = [(each.variable, each.new) for each in old.pending]
         held = [each for each in new.pending if (each.variable, each.new) not in waiting]
-        notices += (frozen(each.variable, each.origin, each.reason) for each in held)
         diff = Diff(applied + held)
+        blocks = before.blocks if before else (Block(new.sources.overrides),)
+        blocks = tuple(each for each in (*blocks, began) if each and each is not ended)
 
         variables, restore_numba = our_variables(os.environ), numba.checkpoint()
         # Read afresh, so that a variable which another thread has just set is not lost.
@@ -208,9 +222,10 @@ class Runtime:
         changes = differences(variables, new.exports.over(users))
         try:
             write(changes)
+            self._pools.follow(new)
             if numba.is_imported:
-                self._update_numba(old, new, insist_on, ended)
-            notices += self._cache_guard.follow(old, new, applied)
+                self._update_numba(old, new, began, ended)
+            notices = self._cache_guard.follow(old, new, applied)
             raw_environ = _RAW_ENVIRON.copy() if is_fresh and users == new.sources.environ else None
             self._state = _State(new, blocks, frozenset(numba.reads_by_stage()), raw_environ)
             self.subscribers.undelivered += [diff] if diff else []
@@ -218,19 +233,24 @@ class Runtime:
             self._state = before
             write({name: variables.get(name) for name in changes})
             restore_numba()
+            self._pools.follow(before.config if before else replace(new, pools={}))
             raise
-        self._notices += notices
+        self._notices += notices + [
+            frozen(each.variable, each.origin, each.reason) for each in held
+        ]
         return diff
 
     def _update_numba(
-        self, old: Config, new: Config, insist_on: Collection[str], ended: Block | None
+        self, old: Config, new: Config, began: Block | None, ended: Block | None
     ) -> None:
-        """What a library assigned on `numba.config` stays, or returns, with its setting's value."""
-        unchanged = unchanged_attributes(old, new, self.numba)
-        self.numba.reread_environment(
-            [name for name in unchanged if BY_ATTRIBUTE[name].variable not in insist_on]
-        )
-        self.numba.attributes.update(ended.attributes_to_restore(new) if ended else {})
+        """What a library assigned on `numba.config` stays, unless that very setting is changed."""
+        numba, insisted = self.numba, began.texts if began else ()
+        unchanged = unchanged_attributes(old, new, numba)
+        numba.reread_environment([n for n in unchanged if BY_ATTRIBUTE[n].variable not in insisted])
+        numba.attributes.update(ended.attributes_to_restore(new) if ended else {})
+        threads = new.values[THREADS]
+        if threads != old.values[THREADS] and (threads < numba.pool_size() or numba.layer()):
+            numba.limit_threads((ended and ended.threads_before) or threads)
 
     def _owns_file(self) -> bool:
         with self._lock:  # So Numba's import waits for a step that is under way.
@@ -255,6 +275,21 @@ class Runtime:
         self.subscribers.forget_deliverer()
         for callback in list(self.after_fork):
             callback()
+        if util := sys.modules.get("multiprocessing.util"):  # It calls back in its own children.
+            util.register_after_fork(self, Runtime._take_share)
+
+    def _take_share(self) -> None:
+        """A forked worker starts with its parent's counts, which were for the whole job."""
+
+        def step() -> Diff:
+            config = self.current()
+            wanted = resolve(replace(config.sources, is_child=True))
+            if self.numba.is_imported:
+                self.numba.shrink_pool(wanted.values[THREADS])
+            return self._put_in_force(wanted, may_lower=True)
+
+        if self.config and is_budgeted(self.config.written) and not self.config.sources.is_child:
+            self._in_turn(step)
 
 
 def _is_inside(function: Callable[..., object]) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from numbaconf.schema.registry import SECTIONS, SETTINGS
+from numbaconf.schema.registry import OWN_SECTIONS, SECTIONS, SETTINGS
 from numbaconf.schema.setting import Setting
 
 
@@ -28,6 +28,9 @@ def json_schema() -> dict[str, Any]:
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": ".numba_config.yaml",
         **_section(top_level, "#", headings | {"profiles": profiles}, stock=True),
+        # Only numbaconf can read auto, and it reads the top level only in a file that asks it to.
+        "if": {"anyOf": [{"required": [key]} for key in ("activate", *OWN_SECTIONS)]},
+        "else": {"properties": {"num_threads": {"pattern": r"^\d+$"}}},
         "definitions": sections | {"profile": profile},
     }
 

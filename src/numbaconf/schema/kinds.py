@@ -193,7 +193,8 @@ class Choice(Kind):
     def json_schema(self, stock: bool) -> dict[str, Any]:
         cases = (self.values, map(str.lower, self.values), map(str.upper, self.values))
         spellings = cases if self.any_case or not stock else cases[:1]
-        return {"enum": list(dict.fromkeys(value for case in spellings for value in case))}
+        bare = [False] if "off" in self.values else []  # What YAML 1.1 makes of the word.
+        return {"enum": [*dict.fromkeys(value for case in spellings for value in case), *bare]}
 
 
 class Items(Kind):

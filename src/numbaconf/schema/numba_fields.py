@@ -8,6 +8,7 @@ from numbaconf.schema import defaults
 from numbaconf.schema import numba_kinds as kinds
 from numbaconf.schema.cuda_fields import CudaFields
 from numbaconf.schema.kinds import Choice, FilePath, Integer, Items, Number, PresenceFlag, WordFlag
+from numbaconf.schema.own_fields import CacheFields, ThreadFields
 from numbaconf.schema.setting import Facts, Fields, Stage, flag, section, setting
 
 ColorScheme = Literal["no_color", "dark_bg", "light_bg", "blue_bg", "jupyter_nb"]
@@ -19,9 +20,18 @@ _NUMBA_CUDAS_OWN: Any = Facts(stage=Stage.CUDA_IMPORT, reader="numba-cuda")
 
 
 class NumbaFields(Fields):
+    activate: bool | None = flag(
+        "Apply the configuration whenever Numba is imported; unset follows cache: and threads:.",
+        None,
+        stage=Stage.USE,
+        reader="numbaconf",
+    )
+
     # Generated code
     disable_jit: bool = flag(
-        "Run decorated functions as plain Python.", stage=Stage.FIRST_DECORATION
+        "Run decorated functions as plain Python. Ufuncs and gufuncs are still compiled, so one "
+        "that calls an njit function fails with a TypingError.",
+        stage=Stage.FIRST_DECORATION,
     )
     boundscheck: bool | None = flag(
         "Check array indices; unset leaves it to each decorator.", None, changes_code=True
@@ -90,7 +100,7 @@ class NumbaFields(Fields):
     num_threads: int = setting(
         kinds.ThreadCount(),
         1,
-        "The size of the thread pool.",
+        "The size of the thread pool; override() can still lower it, for the calling thread only.",
         stage=Stage.IMPORT,
         derived=defaults.THREADS,
         attribute="NUMBA_NUM_THREADS",
@@ -373,3 +383,9 @@ class NumbaFields(Fields):
 
     # The other families
     cuda: CudaFields = section(CudaFields, "CUDA_* variables.", "CUDA_", "CUDA", Stage.CUDA_START)
+    cache: CacheFields = section(
+        CacheFields, "The cache of compiled code.", "NUMBACONF_CACHE_", "numbaconf", Stage.COMPILE
+    )
+    threads: ThreadFields = section(
+        ThreadFields, "One budget for every pool.", "NUMBACONF_THREADS_", "numbaconf", Stage.USE
+    )

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from numbaconf.machine.capabilities import Version
-from numbaconf.machine.cores import count_cores
 from numbaconf.schema.kinds import Choice, FilePath, Integer, Invalid, Items, Kind
 
 LAYERS = ("tbb", "omp", "workqueue")
+AUTO = 0  # A thread count that each process works out for itself.
 
 
 class OptLevel(Kind):
@@ -41,16 +41,16 @@ class OptLevel(Kind):
 class ThreadCount(Integer):
     def __init__(self) -> None:
         super().__init__(1, 2**31 - 1)
-        self.expected = "a whole number of at least 1, or auto in a profile"
+        self.expected = "a whole number of at least 1, or auto"
 
     def parse(self, text: str) -> int:
-        return super().parse(text) if self.is_portable(text) else count_cores().usable
+        return super().parse(text) if self.is_portable(text) else AUTO
 
     def is_portable(self, text: str) -> bool:
         return text.strip().lower() != "auto"
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
-        return super().json_schema(stock) | ({} if stock else {"pattern": r"^(\d+|auto)$"})
+        return super().json_schema(stock) | {"pattern": r"^(\d+|auto)$"}
 
 
 class LayerPriority(Kind):

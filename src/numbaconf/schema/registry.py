@@ -10,6 +10,7 @@ from numbaconf.schema.target import Target
 
 TOP_LEVEL = Family(NumbaFields, "NUMBA_* variables.", "NUMBA_", "Numba", Stage.COMPILE)
 SECTIONS = {name: each for name, each in vars(NumbaFields).items() if isinstance(each, Family)}
+OWN_SECTIONS = [name for name, family in SECTIONS.items() if family.reader == "numbaconf"]
 FAMILIES = {"": TOP_LEVEL, **SECTIONS}
 PREFIXES = ("NUMBAPRO_", "NUMBACONF_", *(family.prefix for family in FAMILIES.values()))
 
