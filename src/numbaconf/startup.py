@@ -97,6 +97,8 @@ def install() -> None:
         HOOK.before_import("numba", _activate)
         if "NUMBACONF_EXPORTS" in os.environ:  # Under `config run`, only workers may import Numba.
             follow_joblib()
+        if folder := os.environ.get("NUMBACONF_TRACE"):
+            __import__("numbaconf.tracing.recorder", fromlist=["*"]).Recorder(folder)
 
 
 def is_installed() -> bool:

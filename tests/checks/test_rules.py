@@ -1,9 +1,10 @@
 """Every rule can fire. One whose example is a whole configuration file needs no row here."""
 
 import json
+import sys
 
 import pytest
-from support import FILE, ROOT, config, python, rules_in, write
+from support import FILE, ROOT, config, python, rules_in, run, write
 
 from numbaconf.checks.registry import all_rules
 
@@ -33,7 +34,16 @@ def in_program(text):
     return lambda: python(code).stderr
 
 
+def in_trace(code, text=""):
+    command = [sys.executable, "-m", "numbaconf", "trace", sys.executable, "-c"]
+    return lambda: write(text) and run(*command, f"import os, numba\n{code}").stderr
+
+
 TRIGGERS = {
+    "fork-after-openmp": in_trace("numba.get_num_threads(); os.fork()", "threading_layer: omp"),
+    "inactive-configuration": in_trace("", "cuda: {visible_devices: 0}"),
+    "uncached-code": in_trace("numba.njit(lambda: sorted([2, 1]))()"),
+    "undone-setting": in_trace("numba.config.OPT = 2", "opt: '1'"),
     "ambiguous-device": on_node(
         "cuda: {visible_devices: 0}", nvidia=NODE["nvidia"] | {"gpus": TWO_UNLIKE}
     ),

@@ -18,6 +18,8 @@ _COMMANDS = {
     "diff": ("diff:diff", "Compare two files, profiles or Numba releases."),
     "watch": ("watch:watch", "Print each change or finding as the file is edited."),
     "doctor": ("doctor:doctor", "Check the configuration against this machine."),
+    "trace": ("trace:trace", "Run a program, and say why it is slow."),
+    "tune": ("tune:tune", "Find the fastest thread settings for a program."),
     "run": ("run:run", "Run a command with the configuration in its environment."),
     "export": ("run:export", "Print the configuration as environment variables."),
     "init": ("edit:init", "Start a configuration file, wired up for editors."),

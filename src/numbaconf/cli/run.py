@@ -6,7 +6,8 @@ import re
 import shlex
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -32,12 +33,19 @@ def run(command: tuple[str, ...], numba: Target | None, **selection: Any) -> Non
     config = configuration(numba, selection).runnable()
     _report(config)
     exports.write(_changes_to_environment(config))
-    try:
+    with exit_if_it_cannot_start(command):
         if os.name == "nt":  # Windows has no exec that keeps the caller waiting.
             raise SystemExit(subprocess.call(command))
         # Python ignores this signal, and exec would keep that.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execvp(command[0], command)
+
+
+@contextmanager
+def exit_if_it_cannot_start(command: Sequence[str]) -> Iterator[None]:
+    """With the status that a shell would give."""
+    try:
+        yield
     except OSError as error:
         note(f"error: cannot run {command[0]}: {error.strerror}")
         raise SystemExit(127 if isinstance(error, FileNotFoundError) else 126) from None

@@ -14,6 +14,11 @@ _WIDEST_ALIGNED = 44
 
 
 def print_table(rows: Iterable[Sequence[str]]) -> None:
+    for line in table(rows):
+        click.echo(line)
+
+
+def table(rows: Iterable[Sequence[str]]) -> Iterator[str]:
     cells = [list(map(printable, row)) for row in rows]
     columns = zip(*cells, strict=True)
     widths = [
@@ -21,7 +26,7 @@ def print_table(rows: Iterable[Sequence[str]]) -> None:
     ]
     for row in cells:
         first, *rest = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        click.echo("  ".join([click.style(first, bold=True), *rest]).rstrip())
+        yield "  ".join([click.style(first, bold=True), *rest]).rstrip()
 
 
 def note(text: str) -> None:

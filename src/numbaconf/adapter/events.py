@@ -1,0 +1,133 @@
+"""Tells a listener of each compile, and of each attribute assigned on `numba.config`."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from types import FunctionType, ModuleType
+from typing import Any
+
+from numbaconf.adapter.private import MISSING, private
+from numbaconf.startup import HOOK
+
+NEVER_ASKED = "caching was never asked for"
+
+# Numba's public compile event misses ufuncs, C callbacks and everything that the cache serves.
+_COMPILERS = {
+    "numba.core.dispatcher": "Dispatcher.compile",
+    "numba.core.ccallback": "CFunc.compile",
+    "numba.np.ufunc.ufuncbuilder": "UFuncDispatcher._compile_core",
+    "numba.cuda.dispatcher": "CUDADispatcher.compile",
+}
+
+
+@dataclass
+class Compile:
+    """One signature of a function, compiled or loaded."""
+
+    function: FunctionType
+    signature: str
+    seconds: float = 0.0  # Without the other functions that were reported meanwhile.
+    cache: str = "off"
+    reason: str | None = NEVER_ASKED
+
+
+class Compiles:
+    """Reports each of the program's functions. Numba's own count towards those that use them."""
+
+    def __init__(self, before: Callable[[], None], after: Callable[[Compile], None]) -> None:
+        self._before, self._after = before, after
+        self._under_way: list[Compile] = []  # Numba's compiler lock guards it.
+        for module in _COMPILERS:
+            HOOK.after_import(module, self._time_compiles)
+        for module in ("numba.core.caching", "numba.cuda.core.caching"):
+            HOOK.after_import(module, self._follow_numbas_cache)
+
+    def note(self, function: object, outcome: str, reason: str | None) -> None:
+        """Say what a cache answered for a function that is being compiled."""
+        if self._under_way and self._under_way[-1].function is function:
+            self._under_way[-1].cache, self._under_way[-1].reason = outcome, reason
+
+    def _time_compiles(self, module: ModuleType) -> None:
+        owner, name = _COMPILERS[module.__name__].split(".")
+        original = private(module.__name__, f"{owner}.{name}")
+
+        @wraps(original)
+        def timed(compiler: Any, *arguments: Any, **options: Any) -> Any:
+            function = getattr(compiler, "py_func", None) or compiler.__wrapped__
+            if _is_numbas(function):
+                return original(compiler, *arguments, **options)
+            signature = arguments[0] if arguments else options.get("sig") or compiler._sig
+            with private("numba.core.compiler_lock", "global_compiler_lock"):
+                self._before()
+                known = len(getattr(compiler, "overloads", ()))
+                self._under_way.append(Compile(function, _spelt(signature)))
+                start = time.perf_counter()
+                try:
+                    return original(compiler, *arguments, **options)
+                finally:
+                    is_new = not hasattr(compiler, "overloads") or len(compiler.overloads) > known
+                    self._finish(time.perf_counter() - start, is_new)
+
+        if original is not MISSING:
+            setattr(getattr(module, owner), name, timed)
+
+    def _finish(self, elapsed: float, is_new: bool) -> None:
+        done = self._under_way.pop()
+        done.seconds += elapsed
+        if self._under_way:  # A failed attempt counts towards the caller that made it.
+            self._under_way[-1].seconds -= elapsed if is_new else elapsed - done.seconds
+        if is_new:
+            self._after(done)
+
+    def _follow_numbas_cache(self, module: ModuleType) -> None:
+        load = private(module.__name__, "Cache.load_overload")
+        save = private(module.__name__, "Cache.save_overload")
+
+        def noted_load(cache: Any, *arguments: Any) -> Any:
+            loaded = load(cache, *arguments)
+            outcome = ("hit", None) if loaded is not None else ("miss", _why_missed(cache))
+            self.note(cache._py_func, *outcome)
+            return loaded
+
+        def noted_save(cache: Any, signature: Any, result: Any) -> None:
+            save(cache, signature, result)
+            library = getattr(result, "library", None)
+            if getattr(result, "lifted", None) or getattr(library, "has_dynamic_globals", None):
+                reason = "it cannot be cached because it uses pointers, large arrays or lifted code"
+                self.note(cache._py_func, "off", reason)
+
+        if MISSING not in (load, save):
+            module.Cache.load_overload, module.Cache.save_overload = noted_load, noted_save
+
+
+def follow_assignments(listener: Callable[[str, object], None]) -> None:
+    """Call `listener(name, value)` just before each assignment on `numba.config`."""
+
+    class Watched(ModuleType):
+        def __setattr__(self, name: str, value: object) -> None:
+            listener(name, value)
+            super().__setattr__(name, value)
+
+    HOOK.after_import("numba.core.config", lambda module: setattr(module, "__class__", Watched))
+
+
+def _why_missed(cache: Any) -> str:
+    index = cache._cache_file
+    if not os.path.exists(index._index_path):
+        return "first time"
+    if index._load_index():
+        return "first time with this signature, CPU or closure"
+    return "its source file or the release of Numba changed"
+
+
+def _is_numbas(function: FunctionType) -> bool:
+    """Numba also generates functions from text, which then belong to no module."""
+    module = getattr(function, "__module__", None) or "numba"
+    return module.partition(".")[0] == "numba" and ".tests." not in module
+
+
+def _spelt(signature: Any) -> str:
+    arguments = getattr(signature, "args", signature)
+    return f"({', '.join(map(str, arguments))})" if isinstance(arguments, tuple) else str(arguments)

@@ -1,0 +1,1 @@
+"""Watching a real run, and tuning its threads."""

@@ -1,0 +1,162 @@
+"""The findings that only a real run can show."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from numbaconf.adapter.events import NEVER_ASKED
+from numbaconf.checks.host.threads import TOO_MANY_THREADS
+from numbaconf.checks.names import LATE_ASSIGNMENT
+from numbaconf.config.config import Config
+from numbaconf.findings import Finding, Impact, Place, Rule, quoted
+from numbaconf.schema.own_fields import POOLS
+from numbaconf.schema.registry import SETTINGS
+from numbaconf.tracing.log import Event, Line
+from numbaconf.tracing.run import Run
+
+UNDONE_SETTING = Rule(
+    "undone-setting",
+    Impact.DOUBT,
+    "A traced program replaced a value from the configuration, or assigned one on `numba.config` "
+    "that Numba then wiped by parsing its variables again.",
+    'numba.config.BOUNDSCHECK = 1\nos.environ["NUMBA_SHOW_HELP"] = "1"',
+    "Make each setting in one place, best in the file or with override().",
+)
+INACTIVE_CONFIGURATION = Rule(
+    "inactive-configuration",
+    Impact.DOUBT,
+    "A traced program ran stock Numba, which does not get all of the configuration.",
+    "A `cuda:` section in a file that does not ask to be activated.",
+    "activate: true",
+)
+FORK_AFTER_OPENMP = Rule(
+    "fork-after-openmp",
+    Impact.DOUBT,
+    "A traced program forked after Numba had started GNU OpenMP, which kills a child that then "
+    "makes a parallel call.",
+    "A parallel function is called, and then `multiprocessing.Pool()`.",
+    "threading_layer: forksafe",
+)
+UNCACHED_CODE = Rule(
+    "uncached-code",
+    Impact.DOUBT,
+    "A traced program spent time compiling functions that no cache was asked to keep.",
+    "A library whose functions lack `cache=True`.",
+    "cache:\n  mode: all",
+)
+
+_WORTH_CACHING = 0.1  # Seconds.
+
+
+def findings_in(run: Run, config: Config, cores: int) -> list[Finding]:
+    found = (*_inactive(run, config), *_late(run), *_undone(run, config), *_unsafe_forks(run))
+    return list(dict.fromkeys((*found, *_crowded(run, cores), *_uncached(run))))
+
+
+def _inactive(run: Run, config: Config) -> Iterator[Finding]:
+    missed = [name for name in config.written if not config.is_native(name)]
+    if missed and any(each["numba"] and not each["configured"] for each in run.processes):
+        keys = ", ".join(SETTINGS[name].dotted_key if name in SETTINGS else name for name in missed)
+        message = f"the program ran stock Numba, which does not get {keys} as written"
+        help = "add activate: true to the file; config show says what else may stand in the way"
+        yield INACTIVE_CONFIGURATION.found(message, help, None, config.written[missed[0]].place)
+
+
+def _late(run: Run) -> Iterator[Finding]:
+    for event in run.events["late"]:
+        name, text = event["variable"], event["text"]
+        others = (each for each in run.processes if each["pid"] != event["pid"])
+        if any(each["inherited"].get(name) == text for each in others):
+            continue  # It was meant for a child, which got it.
+        if name in POOLS and not _has_missed(event, run):
+            continue
+        key = SETTINGS[name].dotted_key if name in SETTINGS else "threads.blas or threads.openmp"
+        message = f"{name} is set to {quoted(text)} too late: it is read {event['moment']}"
+        help = f"set {key} in the file, or move this line above the import"
+        yield LATE_ASSIGNMENT.found(message, help, name, _place(event["line"]))
+
+
+def _has_missed(event: Event, run: Run) -> bool:
+    """Whether a library that reads this variable ended up with another count."""
+    readers = {POOLS[event["variable"]]}
+    if event["variable"] == "OMP_NUM_THREADS":
+        readers = set(POOLS.values())
+    pools: Event = next(
+        (each["threads"] for each in run.processes if each["pid"] == event["pid"]), {}
+    )
+    return any(str(pools[name]) != event["text"] for name in readers & pools.keys())
+
+
+def _undone(run: Run, config: Config) -> Iterator[Finding]:
+    for event in run.events["wiped"]:
+        name = event["variable"]
+        message = f"Numba parsed its variables again, and reset this to {quoted(event['now'])}"
+        help = f"set {SETTINGS[name].dotted_key} in the file, or use numbaconf.override()"
+        yield UNDONE_SETTING.found(message, help, name, _place(event["line"]))
+    late = {(each["variable"], each["text"]) for each in run.events["late"]}
+    for event in {(each["pid"], each["variable"]): each for each in run.events["set"]}.values():
+        name, text = event["variable"], event["text"]
+        entry = config.written.get(name)
+        if entry and (name, text) not in late and not _means(text, name, entry.value):
+            message = f"this sets {name} to {quoted(text)}, over {entry.text} from {entry.origin}"
+            yield UNDONE_SETTING.found(message, "keep one of the two", name, _place(event["line"]))
+
+
+def _means(text: str, variable: str, value: object) -> bool:
+    try:
+        return bool(SETTINGS[variable].kind.parse(text) == value)
+    except (ValueError, KeyError):
+        return False
+
+
+def _unsafe_forks(run: Run) -> Iterator[Finding]:
+    for event in run.events["unsafe fork"]:
+        message = f"this forks after OpenMP started at {_place(event['launch_line'])}"
+        message += ", so a child that makes a parallel call is killed"
+        help = "set threading_layer: forksafe, or start the children with spawn"
+        yield FORK_AFTER_OPENMP.found(message, help, "NUMBA_THREADING_LAYER", _place(event["line"]))
+
+
+def _crowded(run: Run, cores: int) -> Iterator[Finding]:
+    crowd = max(_crowds(run.processes), key=lambda each: sum(map(_working, each)), default=[])
+    threads = sum(map(_working, crowd))
+    if threads <= max(cores, len(crowd)):
+        return
+    if len(crowd) > 1:
+        message, cure = f"{len(crowd)} processes ran", f"threads: {{workers: {len(crowd)}}}"
+    elif threads > crowd[0]["threads"].get("numba", 0) <= cores and crowd[0]["layer"]:
+        message, cure = "Numba's pool and another library's ran", "threads: {blas: 1, openmp: 1}"
+    else:
+        message, cure = "the program ran", "threads: {total: auto}, with no higher count anywhere"
+    message += f" {threads} threads on {cores} core{'s' * (cores > 1)}"
+    help = f"write {cure}; config tune finds the fastest counts"
+    yield TOO_MANY_THREADS.found(message, help, None, _place(crowd[0]["launch_line"]))
+
+
+def _crowds(processes: list[Event]) -> Iterator[list[Event]]:
+    """Those that ran at the same time. A parent is taken to be waiting for its children."""
+    for moment in {each["started"] for each in processes}:
+        alive = [each for each in processes if each["started"] <= moment <= each["last_seen"]]
+        parents = {each["parent"] for each in alive}
+        yield [each for each in alive if each["pid"] not in parents]
+
+
+def _working(process: Event) -> int:
+    """A pool that is loaded but never used costs nothing, so only busy threads count."""
+    pools = process["threads"]
+    in_pools = 1 + sum(count - 1 for count in pools.values())
+    numbas: int = pools["numba"] if process["layer"] else 1
+    return max(numbas, min(process["busy_threads"] or 1, in_pools))
+
+
+def _uncached(run: Run) -> Iterator[Finding]:
+    unasked = [each for each in run.functions if (each["reason"] or "").startswith(NEVER_ASKED)]
+    if (seconds := sum(each["seconds"] for each in unasked)) >= _WORTH_CACHING:
+        message = f"a cache would save up to {seconds:.1f} s of compiling on each later run"
+        place = _place((unasked[0]["path"], unasked[0]["line"]))
+        yield UNCACHED_CODE.found(
+            message, "write cache: {mode: all}", "NUMBACONF_CACHE_MODE", place
+        )
+
+
+def _place(line: Line) -> Place:
+    return Place(Path(line[0]), line[1]) if line else Place()

@@ -1,0 +1,123 @@
+"""Runs inside each traced process, and records its compiles, threads and forks."""
+
+import atexit
+import os
+import sys
+import time
+from contextlib import suppress
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from numbaconf.adapter import events
+from numbaconf.adapter.process import Numba
+from numbaconf.schema.own_fields import POOLS
+from numbaconf.schema.registry import SETTINGS
+from numbaconf.startup import HOOK
+from numbaconf.tracing.log import Line, programs_line, write_event
+from numbaconf.tracing.settings_made import SettingsMade
+
+_BUSY_SECONDS = 0.2  # An idle OpenBLAS thread spins for less than this as it starts.
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+
+class Recorder:
+    """Making one starts the recording, into a folder that `config trace` reads afterwards."""
+
+    def __init__(self, folder: str) -> None:
+        self._write = partial(write_event, folder)
+        self._numba = Numba()
+        self._runtime: Any = None
+        self._launch_line: Line = None
+        self._settings = SettingsMade(self._numba, self._write)
+        self._begin()
+        self._compiles = events.Compiles(self._settings.check, self._compiled)
+        HOOK.after_import("numba", lambda module: self._look())
+        HOOK.after_import("numbaconf.runtime.runtime", self._follow_runtime)
+        HOOK.after_import("multiprocessing.queues", self._look_after_tasks)
+        for layer in ("tbbpool", "omppool", "workqueue"):
+            HOOK.after_import(f"numba.np.ufunc.{layer}", self._launching)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._forking, after_in_child=self._forked)
+        atexit.register(self._look)
+
+    def _begin(self) -> None:
+        self._started, self._next_look = time.time(), 0.0
+        self._inherited = {n: t for n, t in os.environ.items() if n in SETTINGS or n in POOLS}
+
+    def _look(self, is_urgent: bool = True) -> None:
+        """Describe the process as it is now. The last description is the one that counts."""
+        if "numpy" not in sys.modules or (not is_urgent and time.time() < self._next_look):
+            return
+        with suppress(Exception):  # Whatever state the program is in, it must not fail for us.
+            self._settings.check()
+            self._write("process", **self._description())
+        self._next_look = time.time() + _SECONDS_BETWEEN_LOOKS
+
+    def _description(self) -> dict[str, object]:
+        from threadpoolctl import threadpool_info
+
+        numba = self._numba
+        threads = {"numba": numba.threads_in_use() or numba.pool_size()} if numba.look() else {}
+        for pool in threadpool_info():
+            name = pool["internal_api"]
+            threads[name] = max(pool["num_threads"], threads.get(name, 0))
+        return {
+            "parent": os.getppid(),
+            "command": sys.orig_argv,
+            "numba": sys.modules["numba"].__version__ if numba.is_imported else None,
+            "configured": bool(self._runtime and self._runtime.config),
+            "layer": numba.layer() if numba.is_imported else None,
+            "threads": threads,
+            "busy_threads": _busy_threads(),
+            "started": self._started,
+            "last_seen": time.time(),
+            "launch_line": self._launch_line,
+            "inherited": self._inherited,
+        }
+
+    def _compiled(self, done: events.Compile) -> None:
+        function, code = done.function, done.function.__code__
+        facts = {name: getattr(done, name) for name in ("signature", "seconds", "cache", "reason")}
+        name, path, line = function.__qualname__, code.co_filename, code.co_firstlineno
+        self._write("function", name=name, path=path, line=line, **facts)
+        self._settings.check()
+        self._look(is_urgent=False)
+
+    def _follow_runtime(self, module: ModuleType) -> None:
+        self._runtime = runtime = module.RUNTIME
+        runtime.subscribers.add(lambda diff: self._look(is_urgent=False))
+
+    def _look_after_tasks(self, queues: ModuleType) -> None:
+        """A pool kills its workers, so each is described as it hands in a result."""
+        put = queues.SimpleQueue.put
+
+        def noted_put(queue: object, result: object) -> None:
+            self._look(is_urgent=False)
+            put(queue, result)
+
+        queues.SimpleQueue.put = noted_put
+
+    def _launching(self, layer: ModuleType) -> None:
+        self._launch_line, self._next_look = programs_line(), 0.0
+
+    def _forking(self) -> None:
+        if self._numba.look() and self._numba.layer() == "omp" and sys.platform == "linux":
+            self._write("unsafe fork", line=programs_line(), launch_line=self._launch_line)
+
+    def _forked(self) -> None:
+        self._begin()
+        self._inherited = {}  # Numba and BLAS do not read them again.
+        self._look()
+        self._next_look = 0.0
+
+
+def _busy_threads() -> int | None:
+    """How many threads have done real work, where the system says."""
+    with suppress(OSError):
+        ticks = []
+        for thread in os.listdir("/proc/self/task"):
+            with suppress(OSError), open(f"/proc/self/task/{thread}/stat") as file:
+                ticks.append(sum(map(int, file.read().rpartition(")")[2].split()[11:13])))
+        return max(1, sum(each >= _BUSY_SECONDS * os.sysconf("SC_CLK_TCK") for each in ticks))
+    return None

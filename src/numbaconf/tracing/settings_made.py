@@ -1,0 +1,82 @@
+"""Notices each setting that a traced program makes, and whether it comes too late or is lost."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from numbaconf.adapter.events import follow_assignments
+from numbaconf.adapter.process import Numba
+from numbaconf.schema.own_fields import POOLS
+from numbaconf.schema.registry import BY_ATTRIBUTE, SETTINGS
+from numbaconf.schema.setting import Setting, Stage
+from numbaconf.tracing.log import Event, programs_line
+
+
+class SettingsMade:
+    """Writes a `set` event for each, and then perhaps a `late` or a `wiped`."""
+
+    def __init__(self, numba: Numba, write: Callable[..., None]) -> None:
+        self._numba, self._write = numba, write
+        self._unread: dict[str, Event] = {}  # Variables that Numba has yet to parse.
+        self._assigned: dict[str, tuple[object, Event]] = {}
+        self._putenv = os.putenv
+        os.putenv = self._setting  # os.environ calls it, and an audit hook would cost far more.
+        follow_assignments(self._assigning)
+
+    def check(self) -> None:
+        """Call this around each compile, which is the only time that Numba parses again."""
+        for name, made in list(self._unread.items()):
+            is_settled = self._is_in_force(made) or os.environ.get(name) != made["text"]
+            if is_settled or self._report_if_late(SETTINGS[name], made, is_unread=True):
+                self._unread.pop(name, None)
+        for name, (value, made) in list(self._assigned.items()):
+            if (now := self._numba.attributes.get(name)) != value:
+                self._write("wiped", now=now, **made)
+                self._assigned.pop(name, None)
+
+    def _setting(self, key: Any, value: Any, /) -> None:
+        self._putenv(key, value)
+        name, text = os.fsdecode(key), os.fsdecode(value)
+        is_news = (name in SETTINGS or name in POOLS) and os.environ.get(name) != text
+        if not is_news or not (made := self._made(name, text)):
+            return
+        if name in POOLS:
+            if "numpy" in sys.modules:
+                self._write("late", moment="when NumPy is imported", **made)
+            return
+        is_settled = self._is_in_force(made) or self._report_if_late(SETTINGS[name], made)
+        if not is_settled and SETTINGS[name].attribute and self._numba.is_imported:
+            self._unread[name] = made
+
+    def _assigning(self, name: str, value: object) -> None:
+        self._assigned.pop(name, None)
+        setting = BY_ATTRIBUTE.get(name)
+        if setting and (made := self._made(setting.variable, str(value))):
+            # Each decorator looks at DISABLE_JIT afresh.
+            may_be_late = name != "DISABLE_JIT" and self._numba.attributes.get(name) != value
+            if not (may_be_late and self._report_if_late(setting, made)):
+                self._assigned[name] = value, made
+
+    def _made(self, variable: str, text: str) -> Event | None:
+        if not (line := programs_line(unless_ours=True)):
+            return None
+        made = {"variable": variable, "text": text, "line": line}
+        self._numba.look()
+        self._write("set", **made)
+        return made
+
+    def _is_in_force(self, made: Event) -> bool:
+        attribute = SETTINGS[made["variable"]].attribute or ""
+        parsed = (self._numba.last_read() or {}) if self._numba.is_imported else {}
+        in_force = (parsed.get(made["variable"]), self._numba.attributes.get(attribute))
+        return made["text"] in map(str, in_force)
+
+    def _report_if_late(self, setting: Setting, made: Event, is_unread: bool = False) -> bool:
+        stage = setting.stage
+        if setting.live_from and self._numba.is_imported:
+            stage = setting.stage_in(sys.modules["numba"].version_info.short)
+        is_missed = is_unread and stage is Stage.DECORATION
+        if is_late := self._numba.has_passed(Stage.FIRST_DECORATION if is_missed else stage):
+            self._write("late", moment=stage.value, **made)
+        return is_late

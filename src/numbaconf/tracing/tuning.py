@@ -1,0 +1,156 @@
+"""Races thread settings against each other on a real command."""
+
+import os
+import signal
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import psutil
+
+from numbaconf.config.config import Config
+from numbaconf.config.exports import differences, write
+from numbaconf.config.resolve import resolve
+from numbaconf.config.sources import our_variables
+from numbaconf.schema.registry import BY_KEY
+
+ROUNDS = 5
+LEAST_GAIN = 0.1  # A smaller one is not worth a setting, even if it is real.
+_HOPELESS = 1.3  # A candidate is dropped once its best is this many times the leader's.
+
+
+class CommandFailed(Exception):
+    """The command does not work even with the present settings."""
+
+
+@dataclass(eq=False)
+class Candidate:
+    settings: Mapping[str, object]  # By key; empty for the present ones.
+    times: list[float] = field(default_factory=list)
+    dropped: str | None = None  # Why.
+
+    def __str__(self) -> str:
+        return ", ".join(f"{k}: {v}" for k, v in self.settings.items()) or "the present settings"
+
+    @property
+    def typical(self) -> float:
+        return statistics.median(self.times)
+
+
+def candidates(cores: int, other_layers: Iterable[str]) -> list[Candidate]:
+    """The present settings, and then the likeliest first, in case time runs out."""
+
+    def counts(numba: int, others: int) -> dict[str, object]:
+        return {"num_threads": numba, "threads.blas": others, "threads.openmp": others}
+
+    parts = [count for count in (cores // 2, cores // 4) if count]
+    pairs = [(cores, 1), (1, 1), (1, cores), *((n, m) for n in parts for m in (1, n))]
+    found = [counts(*pair) for pair in dict.fromkeys(pairs)]
+    for layer in other_layers:
+        found += ({"threading_layer": layer} | each for each in ({}, counts(cores, 1)))
+    return list(map(Candidate, [{}, *found]))
+
+
+@dataclass
+class Race:
+    """Times each candidate several times, within a budget."""
+
+    command: Sequence[str]
+    config: Config
+    runners: list[Candidate]  # The first has the present settings.
+    budget: float  # Seconds.
+    on_run: Callable[[str], None]
+
+    def run(self) -> None:
+        """Warm up, then take turns, so that a busy spell on the machine slows them all."""
+        self._deadline = time.monotonic() + self.budget
+        present = self.runners[0]
+        self.on_run("warming up")
+        self._time(present, self.budget)
+        if present.dropped:
+            raise CommandFailed(f"with the present settings, the command {present.dropped}")
+        expected = present.times.pop()
+        for round in range(1, ROUNDS + 1):
+            for each in (each for each in self.runners if not each.dropped):
+                best = min(min(other.times, default=expected) for other in self.runners)
+                left = self._deadline - time.monotonic()
+                if left < (each.typical if each.times else best):
+                    return
+                self.on_run(f"round {round} of {ROUNDS}: {each}")
+                self._time(each, left if each is present else min(left, 2 * best + 2))
+                if present.dropped and time.monotonic() < self._deadline:
+                    raise CommandFailed(f"on a later run, the command {present.dropped}")
+            self._drop_losers()
+
+    def winner(self) -> Candidate | None:
+        """The fastest, if its gain is worth having and beyond the noise."""
+        present, *others = self.runners
+        finishers = [each for each in others if len(each.times) > 1 and not each.dropped]
+        if len(present.times) < 2 or not finishers:
+            return None
+        fastest = min(each.typical for each in finishers)
+        # Among equals, the first is the one that changes least.
+        best = next(each for each in finishers if each.typical <= fastest * 1.03)
+        gain = present.typical - best.typical
+        noise = statistics.stdev(best.times) + (present.typical - min(present.times))
+        is_clear = max(best.times) < min(present.times) and gain > noise
+        return best if is_clear and gain > LEAST_GAIN * present.typical else None
+
+    def _drop_losers(self) -> None:
+        timed = [each for each in self.runners if each.times and not each.dropped]
+        for each in timed:
+            if each.settings and min(each.times) > _HOPELESS * min(min(o.times) for o in timed):
+                each.dropped = "was slower"
+
+    def _time(self, candidate: Candidate, limit: float) -> None:
+        sources = self.config.sources
+        texts = {BY_KEY[key].variable: str(value) for key, value in candidate.settings.items()}
+        config = resolve(replace(sources, overrides={**sources.overrides, **texts}))
+        environ = dict(os.environ)
+        write(differences(our_variables(environ), config.exports.over(sources.environ)), environ)
+        with tempfile.TemporaryFile() as output:
+            start = time.perf_counter()
+            status = _finish(self.command, environ, output.fileno(), limit)
+            seconds = time.perf_counter() - start
+            output.seek(max(0, output.seek(0, os.SEEK_END) - 1000))
+            last_words = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+        if status == 0:
+            candidate.times.append(seconds)
+        elif status is None:
+            candidate.dropped = f"was stopped after {limit:.1f} s"
+        else:
+            candidate.dropped = f"failed with status {status}" + (last_words and f": {last_words}")
+
+
+def _finish(
+    command: Sequence[str], environ: dict[str, str], output: int, limit: float
+) -> int | None:
+    """The exit status, or `None` past the limit. Either way, no child is left running."""
+    streams: Any = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+    process = psutil.Popen(command, env=environ, start_new_session=True, **streams)
+
+    def stop() -> None:
+        with suppress(psutil.Error):  # Also those that have left its process group.
+            for each in [*process.children(recursive=True), process]:
+                with suppress(psutil.Error):
+                    each.kill()
+
+    # A timer, since waiting with a timeout polls, which would blur the times.
+    timer = threading.Timer(limit, stop)
+    deadline = time.monotonic() + limit
+    timer.start()
+    try:
+        status = process.wait()
+        return status if time.monotonic() < deadline else None
+    finally:
+        timer.cancel()
+        stop()
+        if hasattr(os, "killpg"):
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)

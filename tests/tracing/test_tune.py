@@ -1,0 +1,72 @@
+"""`config tune`, on commands whose time, failure or hang depends on the settings."""
+
+import os
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+from support import FILE, config, eventually, findings, write
+
+from numbaconf.tracing.tuning import Candidate, Race, candidates
+
+
+def tune(script, *options):
+    return config("tune", *options, "--", "sh", write(script, "job.sh"))
+
+
+def winner(present, *others):
+    runners = [
+        Candidate({"n": n} if n else {}, times) for n, times in enumerate([present, *others])
+    ]
+    found = Race([], None, runners, 0, print).winner()
+    return found and runners.index(found)
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        ([[4, 4.1, 9], [1, 1.1, 1], [3, 3, 3]], 1),
+        ([[4, 4.1, 4], [1, 1.01, 1], [0.99, 0.99, 0.99]], 1),  # As good, and it changes less.
+        ([[1, 1.01, 1], [0.95, 0.95, 0.95]], None),  # Real, but too small.
+        ([[1, 2, 1.5], [0.5, 1.2, 0.6]], None),  # Within the noise.
+        ([[4], [1]], None),  # Too few runs to tell.
+    ],
+)
+def test_only_a_clear_gain_wins(times, expected):
+    assert winner(*times) == expected
+
+
+def test_no_candidate_changes_code():
+    keys = {key for each in candidates(64, ["tbb"]) for key in each.settings}
+    assert keys == {"num_threads", "threads.blas", "threads.openmp", "threading_layer"}
+
+
+def test_it_saves_the_fastest_and_discards_what_fails_or_hangs():
+    script = """
+        if [ "$NUMBA_THREADING_LAYER" ] && [ "$OMP_NUM_THREADS" ]; then echo broken; exit 3; fi
+        if [ "$NUMBA_THREADING_LAYER" ]; then setsid sleep 100 & echo $! > child; wait; fi
+        [ "$NUMBA_NUM_THREADS$OPENBLAS_NUM_THREADS" = 11 ] || sleep 0.4
+    """
+    result = tune(script, "--save", "fast")
+    assert result.stderr.startswith("This runs the command many times")
+    assert "failed with status 3: broken" in result.stdout
+    assert "was stopped after" in result.stdout
+    saved = {"num_threads": 1, "threads": {"blas": 1, "openmp": 1}}
+    assert (yaml.safe_load(Path(FILE).read_text()), findings()) == (
+        {"profiles": {"fast": saved}},
+        [],
+    )
+    child = int(Path("child").read_text())
+    eventually(lambda: not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie")
+
+
+def test_without_a_gain_nothing_is_written():
+    result = tune('[ "$NUMBA_NUM_THREADS$NUMBA_THREADING_LAYER" = "" ] || sleep 0.2', "--save", "p")
+    assert "The present settings are fine" in result.stdout
+    assert not os.path.exists(FILE)
+
+
+def test_a_command_that_fails_anyway_or_outlasts_the_budget_is_an_error():
+    assert "status 4: why" in tune("echo why; exit 4").stderr
+    assert "stopped after 0.2 s" in tune("sleep 100", "--budget", "0.2").stderr
