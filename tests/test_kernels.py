@@ -21,6 +21,7 @@ def on_gpu(address, typestr, **more):
         (on_gpu(0, "<u2"), "*u16"),
         (on_gpu(0, "<V2", dtype="torch.bfloat16"), "*bf16"),
         (on_gpu(0, "|V1", dtype="float8_e4m3fn"), "*fp8e4nv"),
+        (SimpleNamespace(data_ptr=lambda: 64, dtype="torch.float32"), "*fp32"),
         (Declared("*bf16"), "*bf16"),
         (1.5, "fp32"),
         (np.float64(1.5), "fp64"),

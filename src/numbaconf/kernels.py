@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from numbaconf import load
-from numbaconf.checks.entries import texts_of
 from numbaconf.machine import get_visible_gpus
 
 __all__ = [
@@ -69,6 +68,8 @@ def signature_of(arg: Any, index_width: IndexWidth = None) -> str:
         if arg.type != "constexpr" and arg.type.removeprefix("*") not in _TYPES.values():
             raise TypeError(f"{arg.type!r} is not a Triton type, such as *fp32, i64 or constexpr")
         return arg.type
+    if hasattr(arg, "data_ptr"):  # A PyTorch tensor, which is a pointer wherever it lives.
+        return "*" + _element_type(arg, "")
     if interface := _interface(arg):
         return "*" + _element_type(arg, interface["typestr"])
     if hasattr(arg, "dtype"):
@@ -107,8 +108,7 @@ def target_for(args: Arguments = ()) -> GpuTarget:
     config = load()
     capability, gfx = config.settings.force_cuda_cc, None
     if capability is None:
-        texts = texts_of(config.entries)
-        if not (gpus := get_visible_gpus({**os.environ, **texts})):
+        if not (gpus := get_visible_gpus({**os.environ, **config.texts})):
             raise ValueError('no GPU is visible; name a target, as in force_cuda_cc: "8.0"')
         capability, gfx = gpus[0].capability, gpus[0].gfx_arch
     if gfx or capability is None:
@@ -152,5 +152,7 @@ def _known_multiple(arg: Any) -> int:
         return 1
     if isinstance(arg, Declared):
         return arg.multiple_of or 1
+    if hasattr(arg, "data_ptr"):
+        return int(arg.data_ptr())
     interface = _interface(arg)
     return int(interface["data"][0] if interface else arg)

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import pytest
-from support import config, findings, rules_in, write
+from support import config, findings, python, rules_in, write
 
 import numbaconf
 
@@ -164,6 +164,8 @@ def test_an_empty_variable_is_unset_but_hides_the_file_from_stock_numba():
         ("disable_jit: 1\nboundscheck: 1", "no-effect"),
         ("threading_layer: omp\nthreading_layer_priority: omp tbb workqueue", "no-effect"),
         ("debug_nrt_stack_limit: 3", "no-effect"),
+        ("cpu_name: haswell", "surprising-value"),
+        ("cuda: {device_max_connections: 128}", "surprising-value"),
         ("profiles: {a: {cuda: {cache_disable: 1, cache_path: /c}}}", "no-effect"),
         ("cuda_use_nvidia_binding: 1\ncuda_per_thread_default_stream: 1", "conflicting-settings"),
         ("cuda: {force_ptx_jit: 1, disable_ptx_jit: 1}", "conflicting-settings"),
@@ -174,3 +176,10 @@ def test_an_empty_variable_is_unset_but_hides_the_file_from_stock_numba():
 def test_settings_that_work_against_each_other(text, rule):
     file = write(text)
     assert rules_in("--numba", "0.68") == rules_in("--numba", "0.68", file) == [rule]
+
+
+@pytest.mark.parametrize(("version", "is_told"), [("7.16.2", False), ("7.17.0", True)])
+def test_jit_coverage_beside_a_coverage_that_it_crashes(version, is_told):
+    write(f"Name: coverage\nVersion: {version}\n", f"coverage-{version}.dist-info/METADATA")
+    write("activate: true\njit_coverage: 1")
+    assert ("coverage<7.17" in python("import numba").stderr) == is_told

@@ -8,7 +8,9 @@ import sys
 
 import pytest
 from dotenv import dotenv_values
-from support import config, run, write
+from hypothesis import example, given
+from hypothesis import strategies as st
+from support import config, findings, run, write
 
 COMMAND = [sys.executable, "-m", "numbaconf"]
 HOSTILE = "a b'c\"d $(touch ran) `touch ran` \\ \u2019;\n\x1b[1m!e"
@@ -102,12 +104,45 @@ def test_exporting_again_follows_a_removal():
     assert run("sh", "-c", script).stdout == "'d' None\n"
 
 
-def test_dotenv_and_json_hold_just_the_variables():
+def test_json_and_dockers_format_hold_just_the_variables():
     write(json.dumps({"cache_dir": HOSTILE, "cuda": {"visible_devices": []}}))
     expected = {"NUMBA_CACHE_DIR": HOSTILE, "CUDA_VISIBLE_DEVICES": ""}
     assert json.loads(config("export", "--format", "json").stdout) == expected
-    assert (
-        dotenv_values(stream=io.StringIO(config("export", "--format", "dotenv").stdout)) == expected
-    )
-    write("cache_dir: ${HOME}")
-    assert config("export", "--format", "dotenv").exit_code == 1
+    assert config("export", "--format", "docker").exit_code == 1
+    write("threading_layer_priority: omp tbb workqueue")
+    line = "NUMBA_THREADING_LAYER_PRIORITY=omp tbb workqueue\n"
+    assert config("export", "--format", "docker").stdout == line
+
+
+@given(st.lists(st.sampled_from([*"'\"\\$`;#\n {}~!", "touch ran", "é"]), max_size=6).map("".join))
+@example("it's; touch ran")
+def test_a_dotenv_value_stays_text_for_a_reader_and_for_a_shell_or_is_refused(text):
+    write(json.dumps({"cache_dir": f"a{text}"}))
+    result = config("export", "--format", "dotenv")
+    if result.exit_code:
+        assert "$" in text or "`" in text
+        return
+    assert dotenv_values(stream=io.StringIO(result.stdout)) == {"NUMBA_CACHE_DIR": f"a{text}"}
+    write(result.stdout_bytes, "exported")
+    assert run("sh", "-c", '. ./exported; printf %s "$NUMBA_CACHE_DIR"').stdout == f"a{text}"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "in_validate"),
+    [
+        ("CUDA_VISIBLE_DEVICES", "10000", None),
+        ("CUDA_VISIBLE_DEVICES", "all", "error"),
+        ("CUDA_DEVICE_MAX_CONNECTIONS", "128", "warning"),
+        ("CUDA_DEVICE_MAX_CONNECTIONS", "many", "error"),
+        ("CUDA_LAUNCH_BLOCKING", "true", "error"),
+        ("CUDA_HOME", ":/opt/cuda", "error"),
+        ("CUDA_HOME", "", None),
+    ],
+)
+def test_an_inherited_cuda_value_never_stops_a_job_or_changes(name, text, in_validate, monkeypatch):
+    write("cuda: {visible_devices: 0}")
+    monkeypatch.setenv(name, text)
+    code = "import numbaconf, os; numbaconf.current().settings, numbaconf.Settings()\n"
+    done = run(*COMMAND, "run", sys.executable, "-c", f"{code}print(os.environ[{name!r}])")
+    assert (done.stdout, "error[" in done.stderr) == (f"{text}\n", False)
+    assert [each["severity"] for each in findings()] == [in_validate] * bool(in_validate)

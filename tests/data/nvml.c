@@ -40,7 +40,10 @@ int nvmlDeviceGetCudaComputeCapability(Gpu *gpu, int *major, int *minor) {
     *minor = gpu->minor;
     return SUCCESS;
 }
-int nvmlDeviceGetMemoryInfo(Gpu *gpu, unsigned long long *memory) { *memory = 16ULL << 30; return SUCCESS; }
+int nvmlDeviceGetMemoryInfo(Gpu *gpu, unsigned long long *memory) {
+    *memory = (gpu == &instance ? 5ULL : 16ULL) << 30;
+    return SUCCESS;
+}
 int nvmlDeviceGetMaxMigDeviceCount(Gpu *gpu, unsigned *count) {
     *count = 7;
     return is("mig") && gpu == &gpus[1] ? SUCCESS : NOT_SUPPORTED;

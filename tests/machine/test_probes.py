@@ -158,6 +158,27 @@ def test_rocm(nvml, rocminfo):
         probe_amd()
 
 
+def test_hip_reads_its_list_by_rules_of_its_own(rocminfo):
+    rocminfo(ROCMINFO)
+    for text, indices in {
+        "": [],
+        "0,0": [0],
+        "1,GPU-1f": [1, 0],
+        "1, 0": [1],
+        "0,7,1": [0],
+    }.items():
+        chosen = select(
+            probe_amd().gpus, {"HIP_VISIBLE_DEVICES": text, "CUDA_VISIBLE_DEVICES": "1"}
+        )
+        assert [gpu.index for gpu in chosen.gpus] == indices, text
+
+
+def test_a_mig_instance_has_its_own_uuid_and_memory(nvml):
+    nvml("mig")
+    [instance] = select(probe_nvidia().gpus, {"CUDA_VISIBLE_DEVICES": "MIG-cccc"}).gpus
+    assert (instance.uuid, instance.memory_bytes) == ("MIG-cccc4444-0000", 5 * 2**30)
+
+
 def test_device_limits_match_whole_names():
     def fp16(name):
         limits = machine.get_device_limits(name)
@@ -211,6 +232,14 @@ def test_cgroup_quotas(project, membership, mount, files, quota):
     for name, text in files.items():
         write(text, f"sys/fs/cgroup/{name}")
     assert cgroup_quota(root=project) == quota
+
+
+def test_another_processs_quota_is_read_under_its_own_root(project):
+    write("0::/pod/a", "proc/7/cgroup")
+    write(V2.format("/pod/a"), "proc/7/mountinfo")
+    write("800000 100000", "sys/fs/cgroup/cpu.max")
+    write("150000 100000", "proc/7/root/sys/fs/cgroup/cpu.max")
+    assert cgroup_quota(7, project) == 1.5
 
 
 def test_the_tightest_limit_is_the_usable_count():

@@ -19,6 +19,8 @@ def as_read(raw: Raw, like: Config) -> Config:
     for name, each in raw.items():
         if (setting := SETTINGS.get(name)) and each is not None and setting.is_read_by(like.target):
             value = setting.understood(each, like.target.release)
+            if setting.reader == "CUDA" and (same := like.entries.get(name)) and same.text == each:
+                value = same.value  # Whatever the driver makes of it, it has not changed.
             if value is not REJECTED and value is not None:
                 text = each if isinstance(each, str) else setting.kind.spell(value)
                 entries[name] = Entry(value, text, Origin("read at start-up", text))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from numbaconf.checks.entries import Entries, found_at, is_on, value_of, when_merged
+from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.schema.registry import BY_KEY
 
@@ -105,6 +106,15 @@ def locators(entries: Entries) -> Iterator[Finding]:
     elif classes and has_directory and provided not in classes and "." not in "".join(classes):
         message = "none of these locators uses the cache directory that is set"
         yield _conflict(entries, variable, message, f"put {provided} first")
+
+
+@when_merged
+def name_without_features(entries: Entries) -> Iterator[Finding]:
+    name = value_of(entries, "NUMBA_CPU_NAME", "generic")
+    if name != "generic" and "NUMBA_CPU_FEATURES" not in entries:
+        message = f"the code is tuned for {name}, but still uses every feature of the host's CPU"
+        help = 'set cpu_features: "" to use only the features of that CPU'
+        yield found_at(entries, "NUMBA_CPU_NAME", SURPRISING_VALUE, message, help)
 
 
 def _conflict(entries: Entries, variable: str, message: str, help: str) -> Finding:

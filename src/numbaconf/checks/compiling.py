@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 
 from numbaconf.checks.entries import Entries, before_running, found_at, is_on, value_of
+from numbaconf.checks.surprises import MISSING_PACKAGE
 from numbaconf.findings import Finding, Impact, Rule
-from numbaconf.schema.target import Target
+from numbaconf.schema.target import Target, installed_version
 
 BREAKS_COMPILES = Rule(
     "breaks-compiles",
@@ -20,6 +21,7 @@ BREAKS_COMPILES = Rule(
 
 _HTML, _HIGHLIGHT = "NUMBA_DUMP_HTML", "NUMBA_HIGHLIGHT_DUMPS"
 _RVSDG, _LOCATORS = "NUMBA_USE_RVSDG_FRONTEND", "NUMBA_CACHE_LOCATOR_CLASSES"
+_COVERAGE = "NUMBA_JIT_COVERAGE"
 _DUMPS = ("IR", "LLVM", "FUNC_OPT", "OPTIMIZED", "ASSEMBLY")
 _HIGHLIGHTED = ("NUMBA_DEBUG", "NUMBA_DEBUG_FRONTEND", *(f"NUMBA_DUMP_{each}" for each in _DUMPS))
 
@@ -35,6 +37,17 @@ def broken_compiles(entries: Entries) -> Iterator[Finding]:
     if (html := entries.get(_HTML)) and not os.path.isdir(html.value.parent):
         message = f"{_HTML} makes compiles fail, since {html.value.parent} is not a directory"
         yield BREAKS_COMPILES.found(message, "create it", _HTML, html.place)
+
+
+@before_running
+def unfit_coverage(entries: Entries) -> Iterator[Finding]:
+    """Numba reaches into coverage's collector, and 7.17 removed what it uses there."""
+    if is_on(entries, _COVERAGE) and (0, 62) <= Target.named(None).release <= (0, 68):
+        version = installed_version("coverage")
+        if version and version >= (7, 17):
+            message = f"while coverage {version} is measuring, jit_coverage makes compiles crash"
+            help = "install 'coverage<7.17', or measure with disable_jit instead"
+            yield found_at(entries, _COVERAGE, MISSING_PACKAGE, message, help)
 
 
 def _packages_needed(entries: Entries) -> Iterator[tuple[str, str]]:

@@ -1,15 +1,18 @@
 """Judges the assignments of one source, on their own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from numbaconf.checks import names, values
 from numbaconf.checks.entries import Entry, Given, each_value
+from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.checks.unknown_names import unknown_name, variable_for
-from numbaconf.findings import Finding, Origin
+from numbaconf.findings import Finding, Origin, any_fatal
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.config_file import DUPLICATE_KEY
+from numbaconf.schema.cuda_kinds import Unparsed
 from numbaconf.schema.kinds import Invalid, Items
+from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
 
@@ -40,6 +43,20 @@ class Layer:
                 layer._add_duplicate(assignment, first, setting)
         return layer
 
+    def tolerate_cuda(self, environ: Mapping[str, str]) -> None:
+        """An inherited CUDA_* value is often its platform's, and the driver accepts any text."""
+        cudas = {
+            name for name in environ.keys() & SETTINGS.keys() if SETTINGS[name].reader == "CUDA"
+        }
+        for name in cudas - self.blanks:
+            text = environ[name]
+            value = self.entries[name].value if name in self.entries else Unparsed(text)
+            self.entries[name] = Entry(value, text, Origin(self.source, text), native=True)
+        for index, each in enumerate(self.findings):
+            if each.variable in cudas and each.severity == "error":
+                message = f"{each.message}; CUDA gets it unchanged"
+                self.findings[index] = SURPRISING_VALUE.found(message, each.help, each.variable)
+
     def _add(self, assignment: Assignment, setting: Setting) -> None:
         target = self.target
         self._report(names.unread_setting(assignment, setting, target))
@@ -56,7 +73,10 @@ class Layer:
             return
 
         text = setting.kind.join(assignment.written)
-        self.findings += each_value.run(Given(setting, value, text, target, assignment.value_place))
+        doubts = each_value.run(Given(setting, value, text, target, assignment.value_place))
+        self.findings += doubts
+        if any_fatal(doubts):
+            return
 
         is_stock = assignment.form is Form.VARIABLE or (
             assignment.form is Form.KEY and setting.attribute is not None

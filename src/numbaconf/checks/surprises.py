@@ -7,6 +7,7 @@ from pathlib import Path
 from numbaconf.checks.entries import Given, each_value
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.machine.capabilities import CAPABILITIES, NUMBA_CUDA_FLOOR
+from numbaconf.schema.cuda_kinds import Documented
 from numbaconf.schema.numba_kinds import Capability
 from numbaconf.schema.target import importable
 
@@ -86,6 +87,15 @@ def odd_capability(given: Given) -> Iterator[Finding]:
         and given.value < NUMBA_CUDA_FLOOR
     ):
         yield given.breaks(SURPRISING_VALUE, "numba-cuda raises this to 7.5", "write 7.5 or higher")
+
+
+@each_value
+def undocumented_number(given: Given) -> Iterator[Finding]:
+    kind = given.setting.kind
+    if isinstance(kind, Documented) and given.value is not None and given.value not in kind.range:
+        limits = f"{kind.range[0]} to {kind.range[-1]}"
+        message = f"NVIDIA documents {given.setting.variable} only from {limits}"
+        yield given.breaks(SURPRISING_VALUE, message, "check that your driver honours this value")
 
 
 @each_value

@@ -10,29 +10,45 @@ import click
 from numbaconf.findings import ConfigError, printable
 
 # Listed here, so that --help and the completion of command names import none of them.
-_COMMANDS = {
-    "validate": ("validate:validate", "Check the configuration here, or files and folders."),
-    "show": ("show:show", "Show what is set, and where it comes from."),
-    "profiles": ("show:profiles", "List the profiles, and what each sets."),
-    "explain": ("explain:explain", "Describe a setting or a rule."),
-    "diff": ("diff:diff", "Compare two files, profiles or Numba releases."),
-    "watch": ("watch:watch", "Print each change or finding as the file is edited."),
-    "doctor": ("doctor:doctor", "Check the configuration against this machine."),
-    "trace": ("trace:trace", "Run a program, and say why it is slow."),
-    "tune": ("tune:tune", "Find the fastest thread settings for a program."),
-    "run": ("run:run", "Run a command with the configuration in its environment."),
-    "export": ("run:export", "Print the configuration as environment variables."),
-    "init": ("edit:init", "Start a configuration file, wired up for editors."),
-    "set": ("edit:set_key", "Write a setting into the file."),
-    "unset": ("edit:unset_key", "Remove a setting from the file."),
-    "schema": ("tooling:schema", "Print a JSON Schema for the file."),
-    "completion": ("tooling:completion", "Print a shell's completion script."),
+_GROUPS = {
+    "Write a configuration": {
+        "init": ("edit:init", "Start a configuration file, wired up for editors."),
+        "set": ("edit:set_key", "Write a setting into the file."),
+        "unset": ("edit:unset_key", "Remove a setting from the file."),
+    },
+    "See what applies": {
+        "show": ("show:show", "Show what is set, and where it comes from."),
+        "profiles": ("show:profiles", "List the profiles, and what each sets."),
+        "explain": ("explain:explain", "Describe a setting or a rule, or list them all."),
+        "diff": ("diff:diff", "Compare two files, profiles or Numba releases."),
+    },
+    "Find mistakes": {
+        "validate": ("validate:validate", "Check the configuration here, or files and folders."),
+        "doctor": ("doctor:doctor", "Check the configuration against this machine."),
+        "watch": ("watch:watch", "Print each change or finding as the file is edited."),
+    },
+    "Make a program faster": {
+        "trace": ("trace:trace", "Run a program, and say why it is slow."),
+        "tune": ("tune:tune", "Find the fastest thread settings for a program."),
+    },
+    "Hand it to other programs": {
+        "run": ("run:run", "Run a command with the configuration in its environment."),
+        "export": ("run:export", "Print the configuration as environment variables."),
+        "schema": ("tooling:schema", "Print a JSON Schema for the file."),
+        "completion": ("tooling:completion", "Print a shell's completion script."),
+    },
 }
+_COMMANDS = {name: each for group in _GROUPS.values() for name, each in group.items()}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, group in _GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(10), each[1]) for name, each in group.items()])
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

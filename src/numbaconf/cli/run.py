@@ -54,21 +54,21 @@ def exit_if_it_cannot_start(command: Sequence[str]) -> Iterator[None]:
 @click.command()
 @source_options
 @numba_option()
-@format_option("sh", "fish", "powershell", "dotenv", "json")
+@format_option("sh", "fish", "powershell", "dotenv", "docker", "json")
 def export(format: str, numba: Target | None, **selection: Any) -> None:
     """Print the environment that config run would set.
 
     \b
       eval "$(config export --profile ci)"
-      config export --format dotenv > numba.env
+      config export --format docker > numba.env
     """
     config = configuration(numba, selection)
     _report(config)
     texts = config.texts
     if format == "json":
         lines = [json.dumps(texts, indent=2)]
-    elif format == "dotenv":
-        lines = [f"{name}={_dotenv_word(name, text)}" for name, text in texts.items()]
+    elif format in _FILES:
+        lines = [_FILES[format](name, text) for name, text in texts.items()]
     else:
         commands = texts | _changes_to_environment(config)
         lines = [_SHELLS[format](name, text) for name, text in commands.items()]
@@ -114,15 +114,29 @@ def _powershell(name: str, text: str | None) -> str:
     return f"$env:{name} = '{doubled}'"
 
 
-def _dotenv_word(name: str, text: str) -> str:
-    """Bare where possible, since `docker run --env-file` keeps any quotes."""
-    if "${" in text:
-        raise click.ClickException(f"readers of dotenv files would expand the ${{...}} in {name}")
-    return text if not text or shlex.quote(text) == text else _single_quoted(text)
+def _dotenv(name: str, text: str) -> str:
+    """Spelt so that a dotenv reader and a shell that sources the file get the same text."""
+    if not text or shlex.quote(text) == text:
+        return f"{name}={text}"
+    if not re.search(r"'|\\\\|\\$|\$\{", text):
+        return f"{name}='{text}'"
+    if not re.search(r"[$`]", text):
+        return f'{name}="' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
+    raise click.ClickException(
+        f"a dotenv reader or a shell would expand part of {name}; use --format sh or json"
+    )
+
+
+def _docker(name: str, text: str) -> str:
+    """`docker run --env-file` takes the rest of the line as it is, quotes too."""
+    if not text.isprintable():
+        raise click.ClickException(f"Docker's format cannot hold the control characters in {name}")
+    return f"{name}={text}"
 
 
 def _single_quoted(text: str) -> str:
     return "'" + re.sub(r"['\\]", r"\\\g<0>", text) + "'"
 
 
+_FILES = {"dotenv": _dotenv, "docker": _docker}
 _SHELLS = {"sh": _sh, "fish": _fish, "powershell": _powershell}

@@ -108,7 +108,7 @@ def _check_here(
     )
     findings = [finding for path in others for finding in misnamed(path)]
     for target in options.targets_unless(targets):
-        config = resolve(sources, target)
+        config = resolve(sources, target, strict=True)
         findings += (
             *config.findings,
             *config.profile_findings(),

@@ -49,9 +49,12 @@ def load(
     return config
 
 
-def resolve(sources: Sources, target: Target | None = None) -> Config:
-    """Make a configuration, by default for the installed Numba. Faults become its findings."""
-    stack = _Stack(sources, target or Target.named(None))
+def resolve(sources: Sources, target: Target | None = None, strict: bool = False) -> Config:
+    """Make a configuration, by default for the installed Numba. Faults become its findings.
+
+    Unless `strict`, a wrong CUDA_* value in the environment is only a warning.
+    """
+    stack = _Stack(sources, target or Target.named(None), strict)
     dropped = {name for name, text in sources.overrides.items() if text is None}
     written = {name: entry for name, entry in merge(stack.layers).items() if name not in dropped}
     found = unsilenced([*stack.findings, *when_merged.run(written)], *stack.files)
@@ -97,7 +100,7 @@ def texts_for(keywords: Mapping[str, Any]) -> dict[str, str | None]:
 class _Stack:
     """The layers of a configuration, weakest first, and all that is wrong with any of them."""
 
-    def __init__(self, sources: Sources, target: Target) -> None:
+    def __init__(self, sources: Sources, target: Target, strict: bool) -> None:
         self.sources, self.target = sources, target
         self.files: list[TextFile] = []
         self.findings: list[Finding] = []
@@ -108,8 +111,11 @@ class _Stack:
             self.add_profile(name, known)
         for path in sources.env_files:
             self.add_env_file(path)
-        environment = self.add(from_environment(sources.environ), "environment")
-        self.findings += self.hidden_by_blanks(environment)
+        environment = Layer.check(from_environment(sources.environ), "environment", target)
+        if not strict:
+            environment.tolerate_cuda(sources.environ)
+        self.layers.append(environment)
+        self.findings += (*environment.findings, *self.hidden_by_blanks(environment))
         overrides = sources.overrides.items()
         self.add([Assignment(name, text, Form.OWN_KEY) for name, text in overrides], "override")
 
@@ -145,10 +151,9 @@ class _Stack:
             self.findings += error.findings
         self.add(assignments, "env file")
 
-    def add(self, assignments: list[Assignment], source: str) -> Layer:
+    def add(self, assignments: list[Assignment], source: str) -> None:
         self.layers.append(Layer.check(assignments, source, self.target))
         self.findings += self.layers[-1].findings
-        return self.layers[-1]
 
     def hidden_by_blanks(self, environment: Layer) -> Iterator[Finding]:
         tops = (document.top.entries for document in self.documents)

@@ -27,6 +27,7 @@ from numbaconf.config.resolve import resolve, texts_for
 from numbaconf.config.sources import Sources
 from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_fatal
+from numbaconf.schema.cuda_kinds import Unparsed
 from numbaconf.schema.numba_fields import NumbaFields
 from numbaconf.schema.registry import BY_KEY, FAMILIES, SECTIONS, SETTINGS, with_defaults
 from numbaconf.schema.target import Target
@@ -159,7 +160,7 @@ def _fault(finding: Finding) -> dict[str, Any]:
 def _by_key(values: Mapping[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, setting in SETTINGS.items():
-        if name in values:
+        if name in values and not isinstance(values[name], Unparsed):
             holder = fields.setdefault(setting.section, {}) if setting.section else fields
             holder[setting.key] = values[name]
     return fields

@@ -50,8 +50,9 @@ def slurm_allocation(environ: Mapping[str, str]) -> int | None:
 
 def cgroup_quota(pid: int | None = None, root: Path = Path("/")) -> float | None:
     """The tightest CPU quota, in cores, of the process's control groups and their parents."""
-    groups = _cpu_groups(root / "proc" / str(pid or "self"))
-    quotas = (_quota(root / group.relative_to("/")) for group in groups)
+    process = root / "proc" / str(pid or "self")
+    its_root = process / "root" if pid else root  # In a container, it has mounts of its own.
+    quotas = (_quota(its_root / group.relative_to("/")) for group in _cpu_groups(process))
     return min((quota for quota in quotas if quota), default=None)
 
 

@@ -25,6 +25,7 @@ class Gpu:
     memory_bytes: int | None = None
     mig_uuids: tuple[str, ...] = ()
     error: str | None = None
+    mig_memory_bytes: tuple[int, ...] | None = None  # Of each of those instances.
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ def probe_nvidia() -> Driver | None:
         for index, fields in enumerate(answer["gpus"]):
             if "error" not in fields:
                 fields["capability"] = Version(*fields["capability"])
-                fields["mig_uuids"] = tuple(fields["mig_uuids"])
+                instances = fields.pop("instances")
+                fields["mig_uuids"] = tuple(instances)
+                fields["mig_memory_bytes"] = tuple(instances.values()) or None
             gpus.append(Gpu("nvidia", index, **fields))
         return Driver(tuple(gpus), answer["driver"], cuda_version(answer["cuda"]))
     except (LookupError, TypeError):

@@ -1,7 +1,8 @@
-"""Which GPUs a value of CUDA_VISIBLE_DEVICES leaves, read as leniently as the driver reads it."""
+"""Which GPUs a list of visible devices leaves, read as leniently as the driver reads it."""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from numbaconf.machine.gpus import Gpu
@@ -16,7 +17,7 @@ class Selection(NamedTuple):
 def select(gpus: Sequence[Gpu], environ: Mapping[str, str]) -> Selection:
     text = environ.get("CUDA_VISIBLE_DEVICES")
     if gpus and gpus[0].vendor == "amd":
-        text = environ.get("HIP_VISIBLE_DEVICES") or text
+        return _select_amd(gpus, environ.get("HIP_VISIBLE_DEVICES", text))
     # CUDA's "fastest first" is an undocumented heuristic, which usually puts the newest first.
     unlike = len({gpu.name for gpu in gpus if gpu.vendor == "nvidia" and not gpu.error}) > 1
     reordered = unlike and environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
@@ -33,23 +34,41 @@ def select(gpus: Sequence[Gpu], environ: Mapping[str, str]) -> Selection:
         if re.fullmatch(r"|-\d+|none|nodevfiles", entry, re.IGNORECASE):
             break
         if by_uuid:
-            matches = [gpu for gpu in gpus for uuid in _uuids(gpu, entry) if _begins(uuid, entry)]
+            matches = [each for gpu in gpus for each in _named_by(entry, gpu)]
         else:
             digits = re.match(r"\d{1,9}", entry)
             matches = list(gpus[int(digits[0]) :][:1]) if digits else []
         if len(matches) != 1:
             return Selection(tuple(chosen), entry, is_guess)
-        if matches[0] in chosen and not entry.startswith("MIG-"):
+        if matches[0] in chosen:
             return Selection((), entry, is_guess)
         chosen += matches
     return Selection(tuple(chosen), None, is_guess)
 
 
-def _uuids(gpu: Gpu, entry: str) -> tuple[str, ...]:
-    return gpu.mig_uuids if re.match("MIG-(?!GPU-)", entry) else (gpu.uuid,)
+def _named_by(entry: str, gpu: Gpu) -> list[Gpu]:
+    """The card, or those of its MIG instances whose UUIDs begin with the entry."""
+    if not entry.startswith("MIG-"):
+        return [gpu] if _begins(gpu.uuid, entry) else []
+    # Older drivers name an instance MIG-GPU-<its card's uuid>/<gpu instance>/<compute instance>.
+    if legacy := re.match(r"MIG-(GPU-[^/]*)/", entry):
+        return [replace(gpu, uuid=entry, memory_bytes=None)] if _begins(gpu.uuid, legacy[1]) else []
+    sizes = dict(zip(gpu.mig_uuids, gpu.mig_memory_bytes or (), strict=False))
+    uuids = (uuid for uuid in gpu.mig_uuids if _begins(uuid, entry))
+    return [replace(gpu, uuid=uuid, memory_bytes=sizes.get(uuid) or None) for uuid in uuids]
 
 
-def _begins(uuid: str, entry: str) -> bool:
-    # Older drivers name an instance MIG-GPU-<its GPU's uuid>/<gpu instance>/<compute instance>.
-    prefix = re.sub(r"^MIG-(GPU-[^/]*)/.*", r"\1", entry)
+def _begins(uuid: str, prefix: str) -> bool:
     return bool(uuid) and uuid.lower().startswith(prefix.lower())
+
+
+def _select_amd(gpus: Sequence[Gpu], text: str | None) -> Selection:
+    """Unlike CUDA, HIP skips a repeat, lets indices and UUIDs mix, and allows no stray space."""
+    chosen: dict[int, Gpu] = {}
+    for entry in [] if text is None else text.split(","):
+        by_uuid = (gpu for gpu in gpus if entry.startswith("GPU-") and _begins(gpu.uuid, entry))
+        by_index = (gpu for index, gpu in enumerate(gpus) if str(index) == entry)
+        if not (gpu := next(by_uuid, None) or next(by_index, None)):
+            return Selection(tuple(chosen.values()), None if entry in ("", "-1") else entry)
+        chosen.setdefault(gpu.index, gpu)
+    return Selection(tuple(gpus if text is None else chosen.values()))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, get_args
 
-from numbaconf.schema.cuda_kinds import Devices, MemoryLimits, OneDirectory
+from numbaconf.schema.cuda_kinds import Devices, Documented, MemoryLimits, OneDirectory
 from numbaconf.schema.kinds import Choice, FilePath, Integer, Items, Kind, Number
 from numbaconf.schema.setting import Fields, Stage, flag, setting
 
@@ -57,10 +57,10 @@ class CudaFields(Fields):
     # Launching
     launch_blocking: bool = flag("Wait for each kernel to finish.")
     device_max_connections: int = setting(
-        Integer(1, 32), 8, "The number of work queues to each GPU."
+        Documented(1, 32), 8, "The number of work queues to each GPU."
     )
     device_max_copy_connections: int = setting(
-        Integer(1, 32), 8, "The number of queues for copies."
+        Documented(1, 32), 8, "The number of queues for copies."
     )
     scale_launch_queues: QueueScale = setting(
         Choice(*get_args(QueueScale)), "1x", "Scales the queue of launches."
@@ -71,7 +71,7 @@ class CudaFields(Fields):
     cache_disable: bool = flag("Do not cache what the driver compiles.")
     cache_path: Path | None = setting(FilePath(), None, "Where the driver caches what it compiles.")
     cache_maxsize: int | None = setting(
-        Integer(0, 2**32), None, "The size of that cache, in bytes."
+        Documented(0, 2**32), None, "The size of that cache, in bytes."
     )
     force_ptx_jit: bool = flag("Compile PTX even where a binary is embedded.")
     force_jit: bool = flag("Like force_ptx_jit, which wins over it.")
@@ -126,7 +126,7 @@ class CudaFields(Fields):
     mps_pinned_device_mem_limit: tuple[str, ...] = setting(
         MemoryLimits(), (), "The memory that a client may allocate on each GPU."
     )
-    mps_client_priority: int = setting(Integer(0, 1), 0, "0 is normal priority, and 1 is lower.")
+    mps_client_priority: int = setting(Documented(0, 1), 0, "0 is normal priority, and 1 is lower.")
 
     # NVIDIA's Python packages
     python_cuda_per_thread_default_stream: bool = flag(

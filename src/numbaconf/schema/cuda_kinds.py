@@ -4,9 +4,22 @@ import re
 from pathlib import Path
 from typing import Any
 
-from numbaconf.schema.kinds import FilePath, Invalid, Items, Kind
+from numbaconf.schema.kinds import FilePath, Integer, Invalid, Items, Kind
 
 _UUID = re.compile(r"(GPU|MIG|MIG-GPU)-[0-9a-fA-F-]+(/\d+/\d+)?")
+
+
+class Unparsed(str):
+    """An inherited value that we cannot read, and hand on to the driver as it is."""
+
+
+class Documented(Integer):
+    """NVIDIA documents a range, but the driver takes any number, and some guides advise one."""
+
+    def __init__(self, least: int, most: int) -> None:
+        super().__init__()
+        self.range = range(least, most + 1)
+        self.expected = f"a whole number, documented from {least} to {most}"
 
 
 class Devices(Kind):
@@ -33,7 +46,7 @@ class Devices(Kind):
         return tuple(devices)
 
     def _device(self, item: str) -> int | str:
-        if re.fullmatch(r"\d{1,4}", item, re.ASCII):
+        if re.fullmatch(r"\d{1,9}", item, re.ASCII):
             return int(item)
         if _UUID.fullmatch(item):
             return item

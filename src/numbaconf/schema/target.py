@@ -55,13 +55,13 @@ def importable(package: str) -> bool:
 
 @cache
 def _installed() -> Target:
-    release = _installed_version("numba")
+    release = installed_version("numba")
     return Target(
-        max(release or NEWEST, OLDEST), _installed_version("numba-cuda"), release is not None
+        max(release or NEWEST, OLDEST), installed_version("numba-cuda"), release is not None
     )
 
 
-def _installed_version(distribution: str) -> Version | None:
+def installed_version(distribution: str) -> Version | None:
     try:
         version = _version(metadata.version(distribution))
     except metadata.PackageNotFoundError:

@@ -20,12 +20,14 @@ def describe(index: int) -> dict[str, Any]:
         return {"error": str(error)}
     with suppress(nvml.NVMLError):  # Not every board or container may ask.
         gpu["memory_bytes"] = nvml.nvmlDeviceGetMemoryInfo(handle).total
-    gpu["mig_uuids"] = []
+    gpu["instances"] = {}
     with suppress(nvml.NVMLError):
         for slot in range(nvml.nvmlDeviceGetMaxMigDeviceCount(handle)):
             with suppress(nvml.NVMLError):  # An empty slot.
                 instance = nvml.nvmlDeviceGetMigDeviceHandleByIndex(handle, slot)
-                gpu["mig_uuids"].append(nvml.nvmlDeviceGetUUID(instance))
+                uuid = nvml.nvmlDeviceGetUUID(instance)
+                gpu["instances"][uuid] = 0  # Until its memory is known.
+                gpu["instances"][uuid] = nvml.nvmlDeviceGetMemoryInfo(instance).total
     return gpu
 
 
