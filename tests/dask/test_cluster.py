@@ -51,6 +51,14 @@ if __name__ == "__main__":
         # The nanny may hear that its worker has started a moment after the scheduler does.
         assert any(os.system('sleep 0.2; test -z "$NUMBA_NUM_THREADS"') == 0 for _ in range(50))
 
+        # Nothing here is frozen, so the workers and what they hold stay.
+        before = client.run(os.getpid)
+        live = "{num_threads: 5, boundscheck: 1, opt: 1, cuda: {visible_devices: 0}}"
+        client.register_plugin(ConfigPlugin(load(f"profiles: {{p: {live}}}")))
+        assert client.run(os.getpid) == before
+        assert set(client.run(lambda: +numba.config.OPT).values()) == {1}
+        assert drift(client) == {}
+
         worker = max(client.nthreads())
         client.run(meddle, workers=[worker])
         assert drift(client) == {worker: {"NUMBA_BOUNDSCHECK": (False, True)}}
@@ -60,6 +68,10 @@ if __name__ == "__main__":
         os.environ["SLURM_CPUS_PER_TASK"] = "1"
         client.register_plugin(ConfigPlugin(config))
         assert sorted(client.run(state).values()) == [(1, None, "0"), (1, None, "3")]
+
+        client.register_plugin(ConfigPlugin(load("profiles: {p: {threads: {total: 6}}}")))
+        assert list(client.run(lambda: numba.get_num_threads()).values()) == [3, 3]
+        assert drift(client) == {}
 """
 
 

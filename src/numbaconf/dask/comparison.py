@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from distributed import Client
 
+from numbaconf import startup
 from numbaconf.adapter.process import Numba
 from numbaconf.adapter.reading import as_read, as_running, strays_from
 from numbaconf.config import exports
+from numbaconf.config.activation import activation
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables
 from numbaconf.dask.plugin import ABOUT_ONE_HOST, ConfigPlugin
@@ -24,7 +26,7 @@ class Difference(NamedTuple):
 
 class _Report(NamedTuple):
     in_force: dict[str, Any]
-    given: dict[str, Any]  # By the plugin.
+    given: dict[str, Any]  # By the plugin, or by this worker's share of its host.
     chosen: set[str]  # By anyone, as opposed to left at a default.
 
 
@@ -60,11 +62,16 @@ def _report(registered: exports.Texts) -> _Report:
     """What this process runs with, found without importing Numba or freezing anything."""
     wanted, numba = resolve(Sources.gather(os.environ)), Numba()
     expected = resolve(replace(wanted.sources, overrides=registered))
-    given = {name: expected.values.get(name) for name in registered}
+    derived = (
+        name for name, each in expected.entries.items() if each != expected.written.get(name)
+    )
+    given = {name: expected.values.get(name) for name in (*registered, *derived)}
     if numba.compiler_lock() and numba.look():
         config = as_running(numba, wanted)
         strays = strays_from(config, numba).items()
         assigned = {name: tuple(each) if isinstance(each, list) else each for name, each in strays}
+    elif startup.is_installed() and activation(wanted.sources, os.environ).is_on:
+        config, assigned = wanted, {}
     else:
         native = {
             name: each.text for name, each in wanted.entries.items() if wanted.is_native(name)

@@ -1,6 +1,8 @@
-"""Starts each worker with a configuration in its environment."""
+"""Puts one configuration in force on every worker, through its nanny."""
 
+import asyncio
 import os
+import pickle
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,21 +10,25 @@ from dataclasses import replace
 from typing import Any
 
 from distributed import Nanny, NannyPlugin
+from distributed.comm.addressing import get_address_host
 
 from numbaconf.config import exports
 from numbaconf.config.config import Config
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables, users_environment
+from numbaconf.machine.launchers import PEERS
+from numbaconf.schema.cuda_kinds import Unparsed
+from numbaconf.schema.registry import SETTINGS
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 ABOUT_ONE_HOST = (_VISIBLE, "CUDA_HOME", "CUDA_PATH")
 
 
 class ConfigPlugin(NannyPlugin):
-    """Starts each worker with a configuration. Registering it restarts those that are running."""
+    """Gives each worker a configuration, restarting it only if a setting is frozen there."""
 
     name = "numbaconf"
-    restart = True
+    restart = False  # Not always, that is.
 
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
@@ -33,23 +39,30 @@ class ConfigPlugin(NannyPlugin):
             name: entry.origin.text
             for name, entry in config.written.items()
             if not (name in ABOUT_ONE_HOST and name in inherited)
+            and not isinstance(entry.value, Unparsed)
         }
 
-    def setup(self, nanny: Nanny) -> None:
+    async def setup(self, nanny: Any) -> None:
         self.teardown(nanny)
         own = users_environment({**os.environ, **nanny.env})[0]
-        texts = {
-            name: text for name, text in self._texts.items() if name != _VISIBLE or name not in own
-        }
-        sources = replace(Sources.gather(own), overrides=texts)
+        overrides = {name: text for name, text in self._texts.items() if name != _VISIBLE}
+        # These differ from one worker to the next, so they pass for the worker's own.
+        plain = {_VISIBLE: own.get(_VISIBLE), PEERS: str(await _workers_on_host(nanny))}
+        if _VISIBLE not in own and (devices := self._texts.get(_VISIBLE)) is not None:
+            plain[_VISIBLE] = SETTINGS[_VISIBLE].kind.spell(SETTINGS[_VISIBLE].kind.parse(devices))
+        exports.write(plain, own)
+        sources = replace(Sources.gather(own), overrides=overrides, is_child=True)
         environ = resolve(sources).runnable().exports.over(own)
 
         async def instantiate() -> Any:
-            with _for_children(exports.differences(our_variables(os.environ), environ)):
+            early = exports.differences(our_variables(os.environ), environ)
+            with _for_children({name: early[name] for name in early if name != _VISIBLE}):
                 return await type(nanny).instantiate(nanny)
 
         vars(nanny).update(instantiate=instantiate, env_before_numbaconf=nanny.env.copy())
         nanny.env.update(environ)
+        if nanny.worker_address and not await _is_adopted(nanny, overrides, plain):
+            await nanny.restart(reason="numbaconf-frozen-setting")
 
     def teardown(self, nanny: Nanny) -> None:
         if vars(nanny).pop("instantiate", None):
@@ -57,7 +70,33 @@ class ConfigPlugin(NannyPlugin):
             nanny.env.update(vars(nanny).pop("env_before_numbaconf"))
 
 
-_starting: Counter[str] = Counter()
+async def _workers_on_host(nanny: Any) -> int:
+    """Those that the scheduler knows, or else those that this process is about to start."""
+    host = get_address_host(nanny.address)
+    known = sum(get_address_host(each) == host for each in await nanny.scheduler.ncores())
+    starting = (
+        each
+        for each in list(Nanny._instances)
+        if each.status.name in ("init", "starting", "running")
+    )
+    return max(known + (not nanny.worker_address), len(list(starting)))
+
+
+async def _is_adopted(nanny: Any, overrides: exports.Texts, plain: exports.Texts) -> bool:
+    call = {"function": pickle.dumps(_adopt), "args": pickle.dumps((overrides, plain))}
+    reply = await nanny.rpc(nanny.worker_address).run(**call)
+    return reply["status"] == "OK" and reply["result"]  # type: ignore[no-any-return]
+
+
+async def _adopt(overrides: exports.Texts, plain: exports.Texts) -> bool:
+    """Runs on a worker, and returns whether all of it is in force."""
+    from numbaconf.runtime.runtime import RUNTIME  # The client and the nanny have no need of one.
+
+    # In a thread, since it waits for any compile, and the worker must go on answering.
+    return not (await asyncio.to_thread(RUNTIME.adopt, overrides, plain)).pending
+
+
+_starting: Counter[str] = Counter()  # For each variable, the workers that are starting with it.
 
 
 @contextmanager
@@ -67,15 +106,14 @@ def _for_children(texts: exports.Texts) -> Iterator[None]:
     A spawned worker imports the user's script, and so perhaps Numba, before it applies `nanny.env`.
     And under a LocalCluster this process is the client, whose own Numba must see no change.
     """
-    names = [name for name in texts if name.startswith("NUMBA_") or texts[name] is None]
-    _starting.update(names)
+    _starting.update(texts.keys())
     try:
-        for name in names:
+        for name in texts:
             _put(name, texts[name])
         yield
     finally:
-        _starting.subtract(names)
-        for name in names:
+        _starting.subtract(texts.keys())
+        for name in texts:
             if not _starting[name]:
                 _put(name, os.environ.get(name))
 

@@ -17,7 +17,7 @@ from numbaconf.checks.running import frozen, not_applied
 from numbaconf.config.budget import is_budgeted
 from numbaconf.config.config import Config
 from numbaconf.config.diff import NO_CHANGES, Diff
-from numbaconf.config.exports import differences, write
+from numbaconf.config.exports import Texts, differences, write
 from numbaconf.config.resolve import as_inherited, resolve
 from numbaconf.config.sources import Contents, Sources, our_variables, users_environment
 from numbaconf.config.warn import logger, mention, warn_of
@@ -118,9 +118,22 @@ class Runtime:
                     RULES[each.rule].ends_reading for each in error.findings
                 ):
                     return NO_CHANGES  # Stock Numba can still make something of the file.
-            return self._put_in_force(as_inherited(sources, inherited), tell=lambda findings: None)
+            return self._put_in_force(as_inherited(sources, inherited), tell=_keep_quiet)
 
         self._in_turn(step)
+
+    def adopt(self, overrides: Texts, variables: Texts) -> Config:
+        """Take up these variables, and these overrides in place of those inherited at the start."""
+
+        def step() -> Diff:
+            assert self._state
+            write(variables)
+            self._state.blocks[0].texts = overrides
+            return self._put_in_force(self._under(self._state.blocks).runnable(), tell=_keep_quiet)
+
+        self.current()
+        self._in_turn(step)
+        return self.current()
 
     def begin(self, block: Block) -> None:
         """Put an override in force. Raises `ConfigError` if one of its settings is frozen."""
@@ -290,6 +303,10 @@ class Runtime:
 
         if self.config and is_budgeted(self.config.written) and not self.config.sources.is_child:
             self._in_turn(step)
+
+
+def _keep_quiet(findings: list[Finding]) -> None:
+    """For findings that another process has told already."""
 
 
 def _is_inside(function: Callable[..., object]) -> bool:
