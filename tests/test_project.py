@@ -1,5 +1,6 @@
 """The examples, the docs and the wheel."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -62,6 +63,27 @@ def test_every_configuration_in_the_docs_is_sound():
     assert blocks
     for block in blocks:
         assert findings(write(block)) == []
+
+
+def test_the_commands_of_getting_started_run():
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/getting-started.md").read_text(), re.S)
+    for language, text in blocks:
+        if language == "python":
+            write(text, text.split()[1])
+    script = "".join(text for language, text in blocks if language == "sh")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    output = run("sh", "-ec", script, env=os.environ | {"PATH": path}).stdout
+    for expected in ("2\n", "gets this configuration", "profile ci", "1 passed", "No findings"):
+        assert expected in output
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"\]\(([\w/.-]*\.md)?(?:#([\w-]+))?\)", page.read_text()):
+            text = (page.parent / (name or page.name)).read_text().lower()
+            headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+            assert not anchor or anchor in anchors, (page.name, name, anchor)
 
 
 @pytest.mark.parametrize("module", ["", ".machine", ".testing", ".dask", ".kernels"])

@@ -3,9 +3,11 @@ opt: "2"
 threading_layer: workqueue
 cache_dir: .numba-cache
 
-# These need numbaconf.reload_config() or config run.
+# numbaconf applies these whenever Numba is imported.
+activate: true
+threads: {total: auto}
 cuda:
   device_order: PCI_BUS_ID
 profiles:
   ci: {boundscheck: true, isolate_cache: true}
-  cluster: {num_threads: auto}
+  cluster: {threads: {blas: 1}}
