@@ -11,6 +11,11 @@ from numbaconf.checks.registry import all_rules
 NODE = json.loads((ROOT / "tests/data/released/machine-v1.json").read_text())
 TWO_UNLIKE = [NODE["nvidia"]["gpus"][0] | {"index": n, "name": name} for n, name in enumerate("AB")]
 READ_ONLY = [{**place, "writable": False} for place in NODE["cache"]]
+WITHOUT_A_PRIVATE_NAME = """
+    import numba, numbaconf
+    del numba.np.ufunc.wrappers._GufuncWrapper
+    numbaconf.override(cache={"mode": "all"}).__enter__()
+"""
 
 
 def in_file(text, *arguments, name=FILE):
@@ -50,6 +55,7 @@ TRIGGERS = {
     "bad-encoding": in_file("debug: 1".encode("utf-16")),
     "bad-path": in_doctor("cuda_driver: ."),
     "breaks-compiles": in_doctor("dump_html: missing/a.html"),
+    "cache-fault": lambda: python(WITHOUT_A_PRIVATE_NAME).stderr,
     "frozen-setting": in_program("num_threads: 97"),
     "late-assignment": in_file(all_rules()["late-assignment"].example, name="a.py"),
     "misnamed-file": in_file("", name=".numba_config.yml"),

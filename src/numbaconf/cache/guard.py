@@ -8,7 +8,7 @@ from numbaconf.adapter.reading import strays_from
 from numbaconf.checks.running import stale_cache
 from numbaconf.config.config import Config
 from numbaconf.config.diff import Change
-from numbaconf.config.isolation import CODE_CHANGING, ISOLATE, fingerprint
+from numbaconf.config.isolation import CACHE_MODE, CODE_CHANGING, ISOLATE, fingerprint
 from numbaconf.config.warn import mention
 from numbaconf.findings import Finding
 from numbaconf.schema.setting import Stage
@@ -58,6 +58,8 @@ class CacheGuard:
             mention(self._warnings(config, [_BOUNDSCHECK], risk))
 
     def _warnings(self, config: Config, variables: list[str], risk: str) -> list[Finding]:
+        if config.values[CACHE_MODE]:  # Numba's cache is not in use.
+            return []
         fresh = [name for name in variables if name not in self._warned and not self._is_isolating]
         self._warned.update(fresh)
         return [stale_cache(name, config.origin(name), risk) for name in fresh]

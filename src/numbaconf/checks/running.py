@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from numbaconf.findings import Finding, Impact, Origin, Rule, place_of
 
@@ -19,7 +20,25 @@ STALE_CACHE = Rule(
     "A setting that changes generated code was changed. Numba's cache ignores such settings, so "
     "a `cache=True` function may load code that was compiled under the old value.",
     "Turning `boundscheck` on in a running program.",
-    "isolate_cache: true",
+    "cache: {mode: requested}",
+)
+UNWRITABLE_CACHE = Rule(
+    "unwritable-cache",
+    Impact.DOUBT,
+    "A cache location cannot be written, or is not safe to load from. Numba's own cache moves on "
+    'to the next without a word, and fails with "no locator available" after the last. Under '
+    "`cache.mode` the program still runs, but compiles each time whatever is not stored already.",
+    "A container with a read-only file system and no home directory.",
+    "Point NUMBA_CACHE_DIR at a writable directory, or set `cache.mode` and warm the cache before "
+    "it becomes read-only.",
+)
+CACHE_FAULT = Rule(
+    "cache-fault",
+    Impact.DOUBT,
+    "The cache that `cache.mode` turns on met something that it cannot handle. The program's "
+    "results are not affected. Only the first fault in a process is reported.",
+    "A release of Numba that is newer than this numbaconf.",
+    "Upgrade numbaconf, or list the module in `cache.skip`.",
 )
 
 
@@ -30,7 +49,7 @@ def frozen(variable: str, origin: Origin, reason: str | None) -> Finding:
 
 
 def stale_cache(variable: str, origin: Origin, risk: str) -> Finding:
-    help = "set isolate_cache: true"
+    help = "set cache.mode to requested, whose keys cover the settings, or isolate_cache: true"
     return STALE_CACHE.found(f"{variable} {risk}", help, variable, place_of(origin))
 
 
@@ -40,3 +59,16 @@ def not_applied(findings: Iterable[Finding]) -> list[Finding]:
     return [
         replace(each, help=each.help + outcome) for each in findings if each.severity == "error"
     ]
+
+
+def cache_fault(origin: Origin, folder: Path, error: Exception, missing: str | None) -> Finding:
+    """`missing` is the private name of Numba's whose absence caused the error, if one did."""
+    rule, help = CACHE_FAULT, "upgrade numbaconf"
+    if missing:
+        message = f"this Numba has no {missing}, so its own cache stays in charge"
+    elif isinstance(error, OSError):
+        rule, help = UNWRITABLE_CACHE, "point cache_dir at a directory that only you can write to"
+        message = f"some code is compiled on every start, since {folder} cannot be used: {error}"
+    else:
+        message = f"some code is compiled instead of being cached, because of {error!r}"
+    return rule.found(message, help, "NUMBACONF_CACHE_MODE", place_of(origin))

@@ -12,7 +12,7 @@ from numbaconf.checks.files import CheckedFile, unsilenced
 from numbaconf.config.budget import budget, count_in
 from numbaconf.config.diff import NO_CHANGES, Change, Diff, display, html_table
 from numbaconf.config.exports import Exports
-from numbaconf.config.isolation import CACHE_DIR, ISOLATE, isolated_folder
+from numbaconf.config.isolation import CACHE_DIR, CACHE_MODE, ISOLATE, isolated_folder
 from numbaconf.config.sources import PROFILE, Sources
 from numbaconf.findings import ConfigError, Finding, Origin, any_fatal
 from numbaconf.loaders.config_file import FILE_NAME
@@ -123,7 +123,7 @@ class Config:
         entries = {name: entry for name, entry in {**self.written, **written}.items() if entry}
         counts, pools = budget(entries, self.sources)
         config = replace(self, written=entries, entries=entries | counts, pools=pools)
-        if is_on(entries, ISOLATE):
+        if is_on(entries, ISOLATE) and not is_on(entries, CACHE_MODE):  # Its keys need no help.
             folder = isolated_folder(entries, config.values)
             return replace(config, entries={**config.entries, CACHE_DIR: folder})
         return config

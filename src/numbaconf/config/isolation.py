@@ -11,6 +11,8 @@ from numbaconf.findings import Origin
 from numbaconf.schema.registry import SETTINGS
 
 ISOLATE, CACHE_DIR = "NUMBACONF_ISOLATE_CACHE", "NUMBA_CACHE_DIR"
+CACHE_MODE = "NUMBACONF_CACHE_MODE"
+ISOLATED_NAME = re.compile(r"isolated-[0-9a-f]{12}")
 
 CODE_CHANGING = {name: setting for name, setting in SETTINGS.items() if setting.changes_code}
 
@@ -31,7 +33,7 @@ def isolated_folder(entries: Entries, values: Mapping[str, Any]) -> Entry:
     """The cache directory, moved to the folder of its combination."""
     chosen = entries.get(CACHE_DIR)
     base = chosen.value if chosen else user_cache_path("numba", appauthor=False)
-    if re.fullmatch(r"isolated-[0-9a-f]{12}", base.name):  # Inherited, so it has moved already.
+    if ISOLATED_NAME.fullmatch(base.name):  # Inherited, so it has moved already.
         base = base.parent
     folder = base / fingerprint(values)
     origin = Origin("isolate_cache", str(folder), overrode=chosen.origin if chosen else None)

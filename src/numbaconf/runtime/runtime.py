@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from threading import RLock
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numbaconf.adapter.process import Numba
 from numbaconf.adapter.reading import as_running, unchanged_attributes
@@ -18,6 +18,7 @@ from numbaconf.config.budget import is_budgeted
 from numbaconf.config.config import Config
 from numbaconf.config.diff import NO_CHANGES, Diff
 from numbaconf.config.exports import Texts, differences, write
+from numbaconf.config.isolation import CACHE_MODE
 from numbaconf.config.resolve import as_inherited, resolve
 from numbaconf.config.sources import Contents, Sources, our_variables, users_environment
 from numbaconf.config.warn import logger, mention, warn_of
@@ -29,6 +30,9 @@ from numbaconf.runtime.subscribers import Subscribers
 from numbaconf.schema.registry import BY_ATTRIBUTE
 from numbaconf.schema.setting import Stage
 from numbaconf.startup import follow_joblib
+
+if TYPE_CHECKING:
+    from numbaconf.cache.code_cache import CodeCache
 
 # Comparing the mapping behind os.environ takes under a microsecond; decoding it, dozens.
 _RAW_ENVIRON: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
@@ -58,6 +62,7 @@ class Runtime:
         self.numba = Numba()
         self._pools = Pools()
         self._cache_guard = CacheGuard(self.numba, lambda: self.config)
+        self._code_cache: CodeCache | None = None
         self.numba.follow(self._owns_file, self._restore_exports)
         follow_joblib()
         if hasattr(os, "register_at_fork"):
@@ -70,6 +75,13 @@ class Runtime:
     def config(self) -> Config | None:
         """What is in force, if anything is yet."""
         return self._state.config if self._state else None
+
+    def code_cache(self) -> "CodeCache":
+        """The first call puts it between Numba and its cache; `cache.mode` then decides."""
+        from numbaconf.cache.code_cache import CodeCache  # Most programs never need it.
+
+        self._code_cache = self._code_cache or CodeCache(lambda: self.config)
+        return self._code_cache
 
     def current(self) -> Config:
         if self._state is None:
@@ -248,6 +260,8 @@ class Runtime:
             restore_numba()
             self._pools.follow(before.config if before else replace(new, pools={}))
             raise
+        if new.values[CACHE_MODE]:
+            self.code_cache()
         self._notices += notices + [
             frozen(each.variable, each.origin, each.reason) for each in held
         ]

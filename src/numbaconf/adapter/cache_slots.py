@@ -1,0 +1,235 @@
+"""Puts a cache of ours in each place where Numba looks for its own."""
+
+import functools
+import inspect
+import itertools
+import os
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from numba.core import bytecode, caching, codegen, registry
+from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
+from numba.np.ufunc import ufuncbuilder
+from numba.np.ufunc.wrappers import _GufuncWrapper, _wrapper_info
+
+from numbaconf.adapter.compilers import Compiler
+
+_SLOTS = {registry.CPUDispatcher: "_cache", ufuncbuilder.UFuncDispatcher: "cache", CFunc: "_cache"}
+_INSPECTORS = (
+    *("inspect_types", "inspect_disasm_cfg", "get_annotation_info"),
+    *("get_metadata", "parallel_diagnostics"),
+)
+# Under these names, a dispatcher holds what we must remember between two of Numba's calls.
+_PENDING, _RECOMPILING = "_numbaconf_pending", "_numbaconf_recompiling"
+
+Saver = Callable[[Any], None]  # Takes what was compiled after a miss.
+Answer = tuple[Any, Saver | None]  # What was loaded, if anything.
+
+
+class Handler(Protocol):
+    """The cache that Numba is given."""
+
+    def is_in_charge(self) -> bool:
+        """While it is not, Numba's own cache works as usual."""
+
+    def folder(self) -> str: ...
+
+    def look_up(self, slot: "Slot", signature: Any) -> Answer: ...
+
+    def look_up_wrapper(self, kernel: Any, layout: object) -> Answer: ...
+
+    def library_created(self, library: Any) -> None: ...
+
+    def loaded_as(self, library: Any) -> tuple[Any, ...]:
+        """The argument types and declared return type; empty unless it came from the cache."""
+
+
+class _Requested:
+    """Stands for Numba's cache until that is needed, since making one can fail."""
+
+    _enabled = True
+
+
+class Slot:
+    """What Numba finds when it asks a dispatcher for its cache."""
+
+    def __init__(self, handler: Handler, owner: Any, name: str) -> None:
+        self._handler, self._owner, self._name = handler, owner, name
+
+    @property
+    def compiler(self) -> Compiler:
+        return Compiler(self._owner)
+
+    @property
+    def function(self) -> Any:
+        return self._owner.__wrapped__ if isinstance(self._owner, CFunc) else self._owner.py_func
+
+    @property
+    def is_requested(self) -> bool:
+        """Whether the function has `cache=True`."""
+        held = vars(self._owner)[self._name]
+        return not isinstance(held, caching.NullCache) and getattr(held, "_enabled", True)
+
+    @property
+    def is_recompiling(self) -> bool:
+        return _RECOMPILING in vars(self._owner)
+
+    @property
+    def numbas(self) -> Any:
+        """The cache that Numba would have used."""
+        held = vars(self._owner)
+        if isinstance(held[self._name], _Requested):
+            try:
+                held[self._name] = caching.FunctionCache(self.function)
+            except (RuntimeError, OSError):
+                return caching.NullCache()
+        return held[self._name]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.numbas, name)
+
+    @property
+    def cache_path(self) -> str | None:
+        return self._handler.folder() if self._handler.is_in_charge() else self.numbas.cache_path
+
+    def load_overload(self, signature: Any, _context: Any) -> Any:
+        loaded, saver = self._handler.look_up(self, signature)
+        if saver:  # A recursive function compiles one signature in the middle of another.
+            vars(self._owner).setdefault(_PENDING, []).append((signature, saver))
+        return loaded
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        pending = vars(self._owner).get(_PENDING)
+        while pending:  # A compile that failed never came back for its own.
+            awaited, saver = pending.pop()
+            if awaited is signature:
+                return saver(result)  # type: ignore[no-any-return]
+        return None
+
+    def flush(self) -> None:
+        if self._handler.is_in_charge():
+            vars(self._owner)[_RECOMPILING] = True
+        else:
+            self.numbas.flush()
+
+
+class _WrapperSlot:
+    """The cache for the loop that NumPy calls around a gufunc's kernel."""
+
+    def __init__(self, handler: Handler, kernel: Any, layout: object) -> None:
+        self._look_up = functools.partial(handler.look_up_wrapper, kernel, layout)
+        self._saver: Saver | None = None
+
+    def load_overload(self, _signature: Any, _context: Any) -> Any:
+        loaded, self._saver = self._look_up()
+        return loaded
+
+    def save_overload(self, _signature: Any, library: Any) -> None:
+        if self._saver:
+            self._saver(library)
+
+
+def install(handler: Handler) -> None:
+    """Raises `AttributeError`, with nothing changed, if Numba lacks one of the names."""
+    patches: list[tuple[Any, str, Any]] = []
+
+    def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(handler, original, *args, **kwargs)
+
+        patches.append((owner, name, method))
+
+    for owner, name in _SLOTS.items():
+        patches.append((owner, name, _slot_property(handler, name)))
+        wrap(owner, "enable_caching", functools.partial(_enable_caching, name))
+    for name in _INSPECTORS:
+        wrap(registry.CPUDispatcher, name, _inspect)
+    wrap(_GufuncWrapper, "__init__", _make_gufunc_wrapper)
+    wrap(ufuncbuilder, "build_ufunc_wrapper", _build_ufunc_wrapper)
+    wrap(codegen.CPUCodeLibrary, "__init__", _make_library)
+    next(bytecode.FunctionIdentity._unique_ids)
+
+    with global_compiler_lock:
+        _scatter_symbols()
+        for patch in patches:
+            setattr(*patch)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_scatter_symbols)
+
+
+def load_with_numba(slot: Slot, signature: Any) -> Any:
+    return slot.numbas.load_overload(signature, registry.cpu_target.target_context)
+
+
+def _scatter_symbols() -> None:
+    """Symbols are told apart by a counter, which must not repeat in another process."""
+    bytecode.FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(8)))
+
+
+def _slot_property(handler: Handler, name: str) -> property:
+    """On the class, it also reaches the functions that were decorated before we came."""
+
+    def put(owner: Any, cache: Any) -> None:
+        vars(owner)[name] = cache.numbas if isinstance(cache, Slot) else cache
+
+    return property(lambda owner: Slot(handler, owner, name), put)
+
+
+def _enable_caching(name: str, handler: Handler, original: Any, owner: Any) -> None:
+    if handler.is_in_charge():
+        vars(owner)[name] = _Requested()
+    else:
+        original(owner)
+
+
+def _make_library(handler: Handler, original: Any, library: Any, *args: Any, **kwargs: Any) -> None:
+    original(library, *args, **kwargs)
+    handler.library_created(library)
+
+
+def _make_gufunc_wrapper(
+    handler: Handler,
+    original: Any,
+    wrapper: Any,
+    py_func: Any,
+    cres: Any,
+    sin: Any,
+    sout: Any,
+    cache: bool,
+    is_parfors: bool,
+) -> None:
+    is_ours = handler.is_in_charge()
+    original(wrapper, py_func, cres, sin, sout, cache and not is_ours, is_parfors)
+    if is_ours:
+        wrapper.cache = _WrapperSlot(handler, cres.library, (cres.fndesc.mangled_name, sin, sout))
+
+
+def _build_ufunc_wrapper(handler: Handler, original: Any, *args: Any, **kwargs: Any) -> Any:
+    """Numba compiles this loop on every start, even for a kernel from its cache."""
+    given = inspect.signature(original).bind(*args, **kwargs).arguments
+    name = f"__ufunc__.{given['fname']}"
+    loaded, save = handler.look_up_wrapper(given["library"], (name, str(given["signature"])))
+    if loaded is not None:
+        return _wrapper_info(library=loaded, env=given["cres"].environment, name=name)
+    built = original(*args, **kwargs)
+    if save and built.name == name:
+        built.library.enable_object_caching()
+        save(built.library)
+    return built
+
+
+def _inspect(handler: Handler, original: Any, dispatcher: Any, *args: Any, **kwargs: Any) -> Any:
+    """An entry lacks what these methods show, so the function is compiled for the occasion."""
+    with global_compiler_lock:
+        results = dispatcher.overloads
+        loaded = {key: each for key, each in results.items() if handler.loaded_as(each.library)}
+        try:
+            for key, each in loaded.items():
+                results[key] = dispatcher._compiler.compile(*handler.loaded_as(each.library))
+            return original(dispatcher, *args, **kwargs)
+        finally:
+            results.update(loaded)

@@ -1,0 +1,89 @@
+import itertools
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from support import write
+
+IMPORTS = "import collections, enum, os, numba, numbaconf, numpy as np; from numba import njit\n"
+
+
+class Run(NamedTuple):
+    out: str
+    err: str
+    lookups: list
+
+    def outcome(self, name):
+        """What last became of a function."""
+        return [outcome for each, outcome, _ in self.lookups if each == name][-1]
+
+    def reason(self, name):
+        return [reason for each, _, reason in self.lookups if each == name][-1]
+
+    @property
+    def outcomes(self):
+        return {outcome for _, outcome, _ in self.lookups}
+
+
+@pytest.fixture(scope="session")
+def starter(tmp_path_factory):
+    if not hasattr(os, "fork"):
+        pytest.skip("needs fork")
+    with subprocess.Popen(
+        [
+            os.environ.get("TEST_CACHE_PYTHON", sys.executable),
+            Path(__file__).with_name("starter.py"),
+        ],
+        cwd=tmp_path_factory.mktemp("starter"),
+        env={name: text for name, text in os.environ.items() if not name.startswith("NUMBA")},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        yield process
+
+
+@pytest.fixture
+def start(starter, tmp_path):
+    """Run main.py, after writing any code that is given to it, and tell what the cache did."""
+    reports = (tmp_path / f"report-{number}" for number in itertools.count())
+
+    def start(code=None, mode="all", early=True, status=0, **variables):
+        if code:
+            write(IMPORTS + textwrap.dedent(code), "main.py")
+        environ = {**os.environ, **({"NUMBACONF_CACHE_MODE": mode} if mode else {}), **variables}
+        report = next(reports)
+        request = {"script": "main.py", "directory": os.getcwd(), "report": str(report)}
+        print(json.dumps({**request, "environ": environ, "early": early}), file=starter.stdin)
+        starter.stdin.flush()
+        ended = int(starter.stdout.readline())
+        out, err, lookups = (Path(f"{report}.{end}").read_text() for end in Run._fields)
+        assert ended == status, out + err
+        return Run(out.strip(), err, [json.loads(line) for line in lookups.splitlines()])
+
+    return start
+
+
+@pytest.fixture
+def twice(start):
+    """Check that a program prints the same uncached, cold and warm, and return the warm run."""
+
+    def twice(code, **options):
+        plain = start(code, **{**options, "mode": "off"})
+        cold, warm = start(**options), start(**options)
+        assert plain.out
+        assert (cold.out, cold.err) == (warm.out, warm.err) == (plain.out, plain.err)
+        return warm
+
+    return twice
+
+
+@pytest.fixture
+def store(tmp_path):
+    """Where entries are when there is no cache_dir."""
+    return tmp_path / "XDG_CACHE_HOME/numbaconf/compiled"

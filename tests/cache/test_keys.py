@@ -1,0 +1,204 @@
+"""A hit behaves as a fresh compile would."""
+
+import pytest
+from support import write
+
+SQUARE = "@njit\ndef f(x): return x * x\nprint(f(3))"
+
+
+def test_a_miss_says_what_changed(start):
+    write("RATE = 2", "rates.py")
+    code = "import rates\n@njit\ndef g(x): return x * rates.RATE\n@njit\ndef f(x): return g(x)\n"
+    assert start(code + "print(f(3))").reason("f") == "it is compiled for the first time"
+    assert start().lookups == [["g", "hit", None], ["f", "hit", None]]
+    write("RATE = 3", "rates.py")
+    run = start()
+    assert (run.out, run.reason("f")) == ("9", "the global rates.RATE of __main__.g changed")
+    assert start(NUMBA_BOUNDSCHECK="1").reason("f") == "the setting boundscheck changed"
+    pretend = "numba.__version__ = '9'\n" + code + "f(3)"
+    assert start(pretend).reason("f") == "the release of Numba changed"
+
+
+def test_a_comment_changes_nothing(start):
+    start(SQUARE)
+    assert start("# A comment.\n" + SQUARE).outcomes == {"hit"}
+
+
+def test_options_and_closures_are_kept_apart(twice):
+    warm = twice("""
+        def divide(x): return 1 / x
+        print(njit(divide, error_model="numpy")(0.0))
+        try:
+            njit(divide)(0.0)
+        except ZeroDivisionError:
+            print("raised")
+    """)
+    assert warm.outcomes == {"hit"}
+
+
+def test_closures_from_two_processes_can_be_called_together(start):
+    make = "def make(k):\n    return njit(lambda x: np.arange(x).sum() * k)\n"
+    start(make + "make(2)(3)")
+    start(make + "make(5)(3)")
+    both = "a, b = make(2), make(5)\nprint(a(3), b(3), njit(lambda x: (a(x), b(x)))(3))"
+    run = start(make + both)
+    assert run.out == "6 15 (6, 15)"
+    assert [outcome for _, outcome, _ in run.lookups] == ["hit", "hit", "miss"]
+
+
+def test_forks_do_not_share_symbols(start):
+    code = """
+        make = lambda k: njit(lambda: k)
+        for k in (2, 5):
+            if not os.fork():
+                make(k)()
+                os._exit(0)
+            os.wait()
+        a, b = make(2), make(5)
+        print(a(), b(), njit(lambda: (a(), b()))())
+    """
+    assert start(code).out == "2 5 (2, 5)"
+
+
+def test_an_extension_that_no_global_names(start):
+    code = """
+        SCALE = int(os.environ["SCALE"])
+        @numba.extending.overload_method(numba.types.Integer, "scaled")
+        def scaled(x): return lambda x: x * SCALE
+        @njit
+        def f(x): return x.scaled()
+        print(f(1))
+    """
+    assert start(code, SCALE="2").out == "2"
+    assert start(SCALE="3").out == "3"
+    assert start(SCALE="2")[::2] == ("2", [["f", "hit", None]])
+
+
+def test_an_extension_for_another_function_changes_nothing(start):
+    start(SQUARE)
+    assert start("numba.extending.register_jitable(lambda: 1)\n" + SQUARE).outcomes == {"hit"}
+
+
+@pytest.mark.parametrize("callee", ["njit", "numba.extending.register_jitable"])
+def test_a_callee_compiled_before_its_global_changed(start, callee):
+    code = f"""
+        G = int(os.environ["FIRST"])
+        g = {callee}(lambda x: x + G)
+        njit(lambda x: -g(x))(0)
+        G = 2
+        @njit
+        def f(x): return g(x)
+        print(f(0))
+    """
+    assert start(code, FIRST="2").out == "2"
+    run = start(FIRST="1")
+    assert run.out == "1"
+    assert "the global G of __main__.<lambda> changed after" in run.reason("f")
+    assert start(FIRST="2").out == "2"
+
+
+def test_a_function_that_cannot_be_cached_still_fixes_the_globals_of_its_callees(start):
+    code = """
+        G, HUGE = int(os.environ["FIRST"]), np.zeros(200_000)
+        g = numba.extending.register_jitable(lambda: G)
+        njit(lambda: HUGE[0] + g())()
+        G = 2
+        print(njit(lambda: g())())
+    """
+    assert [start(code, FIRST=first).out for first in "121"] == ["1", "2", "1"]
+
+
+def test_a_hit_fixes_the_globals_of_callees_as_a_compile_does(twice):
+    warm = twice("""
+        G = 1
+        g = njit(lambda x: x + G)
+        u = numba.vectorize(lambda x: x)
+        njit(lambda x: g(x) + u(1.0 * x))(0)
+        G = 2
+        print(g(0), g.signatures, u(np.arange(2)))
+    """)
+    assert warm.outcomes == {"hit"}
+
+
+def test_a_callee_keeps_the_flags_of_its_first_caller(start):
+    code = """
+        g = njit(lambda x: 1 / x)
+        if os.environ.get("FIRST"):
+            njit(lambda x: -g(x), error_model="numpy")(1.0)
+        for function in (njit(lambda x: g(x)), g):
+            try:
+                print(function(0.0))
+            except ZeroDivisionError:
+                print("raised")
+    """
+    for _ in range(2):
+        assert start(code).out.split() == ["raised", "raised"]
+        assert start(FIRST="1").out.split() == ["inf", "inf"]
+
+
+def test_code_compiled_under_other_settings_is_not_passed_off(start):
+    code = """
+        g = njit(lambda a: a[2])
+        values = np.arange(3)[:2]
+        if os.environ.get("FIRST"):
+            g(values)
+        with numbaconf.override(boundscheck=True):
+            try:
+                print(njit(lambda a: g(a))(values))
+            except IndexError:
+                print("checked")
+    """
+    assert start(code, FIRST="1").out == "2"
+    assert start().out == "checked"
+    assert start()[::2] == ("checked", [["<lambda>", "hit", None]] * 2)
+    assert start(FIRST="1").out == "2"
+
+
+def test_a_setting_changed_behind_our_back_counts(start):
+    start(SQUARE)
+    run = start("os.environ['NUMBA_BOUNDSCHECK'] = '1'\n" + SQUARE)
+    assert run.reason("f") == "the setting boundscheck changed"
+
+
+def test_a_module_named_like_one_of_pythons_is_followed(start):
+    for number in (1, 2):
+        write(f"import numba\nf = numba.njit(lambda: {number})", "colorsys.py")
+        code = "import sys; sys.modules.pop('colorsys', 0); import colorsys\n"
+        assert start(code + "print(njit(lambda: colorsys.f())())").out == str(number)
+
+
+@pytest.mark.parametrize(
+    ("setup", "reason"),
+    [
+        ("A = np.ones(200_000)\ng = njit(lambda: A[0])", "an array of over a megabyte"),
+        ("A = np.ones(9)[::2]\ng = njit(lambda: A[0])", "holds an address"),
+        ("@njit(debug=True)\ndef g():\n    return 1.0", "debug info"),
+        ("g = numba.cfunc('f8()')(lambda: 1.0)", "is a cfunc"),
+        ("g = numba.cfunc('f8()')(lambda: 1.0).ctypes", "cannot be put in a key"),
+        (
+            "def g(): ...\n@numba.extending.overload(g)\n"
+            "def _():\n    k = float(os.environ.get('K', 1))\n    return lambda: k",
+            "uses os",
+        ),
+        (
+            "def g(): ...\n@numba.extending.overload(g)\n"
+            "def _():\n    import main_data\n    return lambda: 1.0",
+            "imports main_data",
+        ),
+        (
+            "def g(): ...\n@numba.extending.overload(g)\n"
+            "def _():\n    k = hash('a')\n    return lambda: 1.0 * (k == hash('a'))",
+            "may call hash()",
+        ),
+        (
+            "class Own(numba.core.compiler.Compiler): ...\n"
+            "g = njit(lambda: 1.0, pipeline_class=Own)",
+            "a compiler of its own",
+        ),
+    ],
+)
+def test_what_no_key_can_hold_is_compiled_with_a_reason(start, setup, reason):
+    write("", "main_data.py")
+    run = start(setup + "\n@njit\ndef f(): return g()\nprint(f())")
+    assert (run.out, run.err, run.outcome("f")) == ("1.0", "", "off")
+    assert reason in run.reason("f")

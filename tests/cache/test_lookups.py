@@ -1,0 +1,284 @@
+"""What is loaded works like what was compiled, and the settings decide what is."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+from support import python, write
+
+TWO = """
+    @njit(cache=True)
+    def asked(): return 1
+    @njit
+    def unasked(): return 2
+    print(asked(), unasked())
+"""
+
+
+@pytest.mark.parametrize(
+    ("mode", "outcomes", "numbas_files"),
+    [
+        ("all", ["hit", "hit"], 0),
+        ("requested", ["hit", "off"], 0),
+        ("off", ["off", "off"], 0),
+        (None, ["hit", "off"], 2),
+    ],
+)
+def test_modes(start, store, mode, outcomes, numbas_files):
+    start(TWO, mode)
+    run = start(mode=mode)
+    assert (run.out, [outcome for _, outcome, _ in run.lookups]) == ("1 2", outcomes)
+    assert len(list(Path().rglob("*.nb?"))) == numbas_files
+    assert store.exists() == (mode in ("all", "requested"))
+
+
+def test_without_a_mode_nothing_of_the_cache_is_imported():
+    code = "import numbaconf, numba, sys; numbaconf.reload_config(); print(*sys.modules)"
+    assert "numbaconf.cache.code_cache" not in python(code).stdout.split()
+
+
+def test_a_mode_does_not_import_numba():
+    write("cache: {mode: all}")
+    code = "import numbaconf, sys; numbaconf.reload_config(); print(*sys.modules)"
+    assert not {"numba", "numpy"} & set(python(code).stdout.split())
+
+
+def test_skip_covers_a_package_and_its_callers(start):
+    write("cache: {skip: [lib]}")
+    for name in ("lib/dev", "library"):
+        write(f"import numba\n@numba.njit\ndef {name[-3:]}(): return 1", f"{name}.py")
+    run = start("""
+        import lib.dev, library
+        @njit
+        def caller(): return lib.dev.dev()
+        caller(), library.ary()
+    """)
+    assert run.reason("dev") == "its module is in cache.skip"
+    assert [run.outcome(name) for name in ("caller", "ary")] == ["off", "miss"]
+
+
+def test_an_override_reaches_functions_that_were_decorated_before_it(start):
+    code = """
+        @njit(cache=True)
+        def f(x): return x
+        turn_on()
+        with numbaconf.override(cache={"mode": "all"}):
+            f(1)
+            print(f.stats.cache_path.endswith("compiled"))
+            with numbaconf.override(cache={"mode": "off"}):
+                f(1.0)
+        f(1j)
+        print(f.stats.cache_path.endswith("__pycache__"), len(f.stats.cache_hits))
+    """
+    assert start(code, mode=None, early=False).out.split() == ["True", "True", "0"]
+    assert start(mode=None, early=False).out.split() == ["True", "True", "2"]
+
+
+def test_code_compiled_before_the_cache_was_on_is_never_stored(start):
+    code = """
+        G = 1
+        g, h = njit(lambda: G), numba.extending.register_jitable(lambda: G)
+        njit(lambda: g() + h())()
+        G = 2
+        turn_on()
+        @njit
+        def first(): return g()
+        @njit
+        def second(): return h()
+        @njit
+        def third(): return G
+        print(first(), second(), third())
+    """
+    start(code, early=False)
+    run = start(early=False)
+    assert run.out == "1 1 2"
+    assert [run.outcome(name) for name in ("first", "second", "third")] == ["off", "off", "hit"]
+
+
+def test_ufuncs_and_cfuncs(twice, store):
+    warm = twice("""
+        def kernel(values, out):
+            out[0] = values.shape[0] + out.shape[0] * 10
+        for layout in ("(n)->()", "(n)->(n)"):
+            f = numba.guvectorize(["f8[:], f8[:]"], layout, nopython=True, cache=True)(kernel)
+            print(f(np.ones(3)).flat[0])
+        print(numba.vectorize(["i8(i8)"], target="parallel")(lambda x: x + 1)(np.arange(2)))
+        c = numba.cfunc("i8(i8)")(lambda x: x + 2)
+        print(c.ctypes(1), "define" in c.inspect_llvm())
+    """)
+    assert warm.outcomes == {"hit"}
+    # Each half of a gufunc may be lost, and be written again by another process.
+    for path in sorted(store.rglob("*.entry"))[::2]:
+        path.unlink()
+    assert twice(None).out == warm.out
+
+
+def test_new_code_can_call_what_was_loaded(start):
+    code = """
+        @njit
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        @njit(parallel=True)
+        def total(n):
+            result = 0
+            for i in numba.prange(n):
+                result += i
+            return result
+        @njit
+        def count(n):
+            yield n
+        @njit
+        def f(n): return fib(10) + total(n) + next(count(n))
+    """
+    start(code + "    fib(1), total(1), count(1)")
+    run = start(code + "    print(f(4))")
+    assert (run.out, run.outcome("f"), run.outcome("total")) == ("65", "miss", "hit")
+    assert start().outcomes == {"hit"}
+    # Here the threads must start though the parallel function itself is never loaded.
+    asked = code.replace(
+        "@njit\n        def f(n): return fib(10) +", "@njit(cache=True)\n        def f(n): return"
+    )
+    start(asked + "    f(4)", "requested")
+    assert start(asked + "    print(f(4))", "requested")[::2] == ("10", [["f", "hit", None]])
+
+
+def test_a_scripts_own_classes_keep_their_identity(twice):
+    warm = twice("""
+        Point = collections.namedtuple("Point", "x y")
+        class Colour(enum.Enum):
+            RED, BLUE = 1, 2
+        class Failure(Exception): ...
+        @njit
+        def f(point, colour):
+            if point.x < 0:
+                raise Failure("negative")
+            return Point(point.y, point.x), colour
+        for x in (1, 1.0):
+            point, colour = f(Point(x, x), Colour.RED)
+            print(type(point) is Point, colour is Colour.RED)
+        try:
+            f(Point(-1, 2), Colour.BLUE)
+        except Failure as error:
+            print(error)
+        from numba.experimental import structref
+        @structref.register
+        class Kind(numba.types.StructRef):
+            def preprocess_fields(self, fields): return fields
+        class Proxy(structref.StructRefProxy): ...
+        structref.define_proxy(Proxy, Kind, ["a"])
+        made = njit(lambda x: Proxy(x))(1.0)
+        print(type(made) is Proxy, njit(lambda proxy: proxy.a)(made))
+    """)
+    assert warm.outcomes == {"hit"}
+
+
+def test_functions_records_and_jitclasses_as_arguments(twice):
+    warm = twice("""
+        @numba.experimental.jitclass([("a", numba.int64)])
+        class Box:
+            def __init__(self): self.a = 3
+        @njit
+        def f(function, box, records): return function(box.a), records
+        for k in (1, 2):
+            print(f((lambda k: njit(lambda x: x * k))(k), Box(), np.ones(1, [("b", "i4")])))
+    """)
+    assert [outcome for name, outcome, _ in warm.lookups if name == "f"] == ["hit", "hit"]
+
+
+def test_a_traceback_names_the_present_file_and_line(start, monkeypatch):
+    code = """
+        import traceback
+        @njit
+        def f(x):
+            raise ValueError("no")
+        try:
+            f(1)
+        except ValueError as error:
+            print(*traceback.extract_tb(error.__traceback__)[-1][:2])
+    """
+    plain = start(code, mode="off").out
+    start()
+    monkeypatch.chdir(shutil.copytree(".", "../moved"))
+    run = start()
+    assert (run.out, run.outcomes) == (plain.replace("project", "moved"), {"hit"})
+    assert start("\n" + code).out == start(mode="off").out != run.out
+
+
+def test_code_without_a_source_file(twice):
+    with zipfile.ZipFile("lib.egg", "w") as egg:
+        egg.writestr("packed.py", "import numba\nf = numba.njit(lambda: 1)")
+    warm = twice("""
+        import sys
+        sys.path.append("lib.egg")
+        import packed
+        packed.f.enable_caching()
+        names = {}
+        exec("def f(x): return [x]", names)
+        print(packed.f(), njit(cache=True)(names["f"])(2))
+    """)
+    assert warm.outcomes == {"hit"}
+
+
+def test_a_pickled_function_hits_in_a_worker(start):
+    start("""
+        import pickle
+        G = 4
+        f = njit(lambda x: x + G)
+        f(1)
+        open("f.pickle", "wb").write(pickle.dumps(f))
+    """)
+    run = start("import pickle\nprint(pickle.load(open('f.pickle', 'rb'))(1))")
+    assert (run.out, run.outcomes) == ("5", {"hit"})
+
+
+def test_a_loaded_function_can_be_inspected_and_recompiled(twice):
+    warm = twice("""
+        import io
+        @njit
+        def f(x): return x + 1
+        f(1)
+        (signature,), text = f.signatures, io.StringIO()
+        f.inspect_types(text)
+        print("add" in f.inspect_llvm(signature), "ret" in f.inspect_asm()[signature])
+        print("x + 1" in text.getvalue(), "pipeline_times" in f.get_metadata(signature))
+        f.recompile()
+        print(f(1))
+    """)
+    assert warm.lookups == [["f", "hit", None], ["f", "miss", "recompile() was called"]]
+
+
+@pytest.mark.parametrize("variable", ["NUMBA_JIT_COVERAGE", "NUMBA_DUMP_IR"])
+def test_a_setting_that_needs_a_compile_gets_one(start, variable):
+    start(TWO)
+    run = start(**{variable: "1"})
+    if "newer-setting" in run.err:
+        pytest.skip("this release does not have it")
+    assert run.outcomes == {"off"}
+    assert variable.removeprefix("NUMBA_") in run.reason("asked")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "del numba.core.bytecode.FunctionIdentity._unique_ids; turn_on()\n"
+        "numba.core.bytecode.FunctionIdentity._unique_ids = iter(range(1, 99))",
+        "turn_on(); del numba.core.pythonapi._reflectors",
+    ],
+)
+def test_numbas_cache_stays_in_charge_if_a_private_name_is_missing(start, damage):
+    code = damage + "\nprint(njit(cache=True)(lambda: 1)())"
+    start(code, early=False)
+    run = start(early=False)
+    assert (run.out, run.err.count("ConfigWarning")) == ("1", 1)
+    assert "this Numba has no" in run.err
+    assert list(Path().rglob("*.nbi"))
+
+
+def test_a_mode_needs_no_warning_of_stale_code_and_no_isolated_folder(start):
+    write("cache_dir: c\nisolate_cache: true")
+    run = start("""
+        with numbaconf.override(boundscheck=True, isolate_cache=False):
+            njit(cache=True)(lambda: 1)()
+        njit(cache=True)(lambda: 2)()
+    """)
+    assert (run.err, [path.name for path in Path("c").iterdir()]) == ("", ["numbaconf"])
