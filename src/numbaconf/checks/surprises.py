@@ -42,7 +42,7 @@ def cache_stays_on(given: Given) -> Iterator[Finding]:
         yield given.breaks(
             SURPRISING_VALUE,
             "this cache directory does not turn caching off; Numba caches elsewhere",
-            "name a writable directory, or use cache=False on the decorator",
+            "name a writable directory, or set cache.mode to off",
         )
 
 

@@ -3,12 +3,14 @@
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 import psutil
 
+from numbaconf.cache.upkeep import places_in_use
 from numbaconf.checks.host.devices import visible
 from numbaconf.checks.host.trial import Trial
 from numbaconf.cli import report
@@ -24,6 +26,7 @@ from numbaconf.machine.cores import Cores
 from numbaconf.machine.description import Machine
 from numbaconf.machine.gpus import Gpu
 from numbaconf.machine.limits import get_device_limits
+from numbaconf.machine.numba_choices import OURS
 from numbaconf.repository.edits import save
 
 Rows = Iterator[tuple[str, str]]
@@ -55,6 +58,7 @@ def doctor(
     write({name: ours for name, (_, ours) in config.exports.replaced.items()}, environ)
     environ |= config.texts
     machine = Machine.probe(environ, sources.directory, pid)
+    machine = replace(machine, cache=places_in_use(config, machine.cache or ()))
     findings = report.ordered(
         [*config.findings, *Trial(config.entries, machine, sources.directory).findings()]
     )
@@ -114,8 +118,9 @@ def _processor_rows(machine: Machine) -> Rows:
     )
     layers = ", ".join(machine.threading_layers or ())
     yield "Layers", layers or _absent(machine, "threading_layers", "unknown without Numba")
-    for number, place in enumerate(machine.cache or ()):
-        state = "writable" if place.writable else "NOT writable"
+    places = [place for place in machine.cache or () if place.used]
+    for number, place in enumerate(places or [p for p in machine.cache or () if p.role != OURS]):
+        state = place.danger or ("writable" if place.writable else "NOT writable")
         yield "" if number else "Cache", f"{place.role}: {place.path} ({state})"
 
 

@@ -1,35 +1,22 @@
 """A whole machine: probed side by side, saved as JSON, and read back anywhere."""
 
 import json
-import os
 import sys
-import sysconfig
-import tempfile
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_dir
 from pydantic import TypeAdapter, ValidationError
 
 from numbaconf.machine.cores import Cores, count_cores
 from numbaconf.machine.cpu import Cpu, probe_cpu
 from numbaconf.machine.gpus import Driver, probe_amd, probe_nvidia
-from numbaconf.machine.probe import ask_script
+from numbaconf.machine.numba_choices import CachePlace, NumbaChoices
 from numbaconf.machine.toolkit import Toolkit, find_toolkit
 
 FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class CachePlace:
-    role: str
-    path: str
-    writable: bool
 
 
 @dataclass(frozen=True)
@@ -52,13 +39,14 @@ class Machine:
     @classmethod
     def probe(cls, environ: Mapping[str, str], directory: str, pid: int | None = None) -> "Machine":
         """Examine this machine, as a process with that environment and directory finds it."""
+        numba = NumbaChoices(environ, directory)
         probes: dict[str, Callable[[], Any]] = {
-            "threading_layers": _threading_layers,
+            "threading_layers": numba.threading_layers,
             "nvidia": probe_nvidia,
             "amd": probe_amd,
             "cpu": probe_cpu,
             "cores": lambda: count_cores(pid, environ),
-            "cache": lambda: _cache_places(environ, directory),
+            "cache": numba.cache_places,
             "toolkit": lambda: find_toolkit(environ),
         }
         with ThreadPoolExecutor(len(probes)) as pool:
@@ -97,7 +85,11 @@ class Machine:
             raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
     def to_json(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **asdict(self)}
+        parts = asdict(self)
+        for place in parts["cache"] or ():  # What an older description left out stays out.
+            for name in [name for name, value in place.items() if value is None]:
+                del place[name]
+        return {"format_version": FORMAT_VERSION, **parts}
 
     @property
     def release(self) -> str | None:
@@ -108,32 +100,3 @@ class Machine:
 
 def _installed(distribution: str) -> str | None:
     return next((each.version for each in metadata.distributions(name=distribution)), None)
-
-
-def _threading_layers() -> tuple[str, ...] | None:
-    return tuple(ask_script("threading_layers")) if find_spec("numba") else None
-
-
-def _cache_places(environ: Mapping[str, str], directory: str) -> tuple[CachePlace, ...]:
-    """In the order that Numba tries them. It caches beside whichever source file it compiles."""
-    places = {
-        "cache_dir": environ.get("NUMBA_CACHE_DIR"),
-        "beside your code": os.path.join(directory, "__pycache__"),
-        "beside installed packages": sysconfig.get_path("purelib"),
-        "user cache": user_cache_dir("numba", appauthor=False),
-    }
-    return tuple(
-        CachePlace(role, path, _can_write(Path(directory, path)))
-        for role, path in places.items()
-        if path
-    )
-
-
-def _can_write(path: Path) -> bool:
-    """Numba would create the folder; we only try the nearest one that exists."""
-    existing = next(each for each in (path, *path.parents) if os.path.lexists(each))
-    try:
-        tempfile.TemporaryFile(dir=existing).close()
-    except OSError:
-        return False
-    return True

@@ -17,7 +17,8 @@ _MYTHS = (
     Myth(
         r"NUMBA_((DISABLE|ENABLE|NO|USE)_(JIT_|FUNCTION_|FILE_)?)?CACH(E|ING)(_(DIS|EN)ABLED?)?",
         "has never existed, and Numba has no global switch for its cache",
-        "point NUMBA_CACHE_DIR at a writable directory, or use cache= on the decorator",
+        "set cache.mode (NUMBACONF_CACHE_MODE) to off, requested or all; cache= on a decorator and "
+        "NUMBA_CACHE_DIR still apply",
     ),
     Myth(
         r"NUMBA_(LOG|LOGGING|DEBUG_LOG)_?LEVEL",

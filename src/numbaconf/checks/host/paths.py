@@ -5,20 +5,14 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from numbaconf.checks.entries import found_at, is_on
+from numbaconf.checks.entries import found_at, is_on, value_of
 from numbaconf.checks.host.devices import uses_gpus
 from numbaconf.checks.host.trial import Trial, on_machine
+from numbaconf.checks.running import UNWRITABLE_CACHE
 from numbaconf.findings import Finding, Impact, Rule
+from numbaconf.machine.numba_choices import OURS
 from numbaconf.machine.toolkit import has_nvvm
 
-UNWRITABLE_CACHE = Rule(
-    "unwritable-cache",
-    Impact.DOUBT,
-    "A cache location cannot be written. Numba moves on to the next without a word, and fails "
-    'with "no locator available" after the last.',
-    "A container with a read-only file system and no home directory.",
-    "Point NUMBA_CACHE_DIR at a writable directory.",
-)
 BAD_PATH = Rule(
     "bad-path",
     Impact.HOST,
@@ -27,20 +21,22 @@ BAD_PATH = Rule(
     "NUMBA_CUDA_DRIVER=/usr/lib64/libcuda.so.1",
 )
 
-_CACHE, _NO_JIT = "NUMBA_CACHE_DIR", "NUMBA_DISABLE_JIT"
+_CACHE, _NO_JIT, _MODE = "NUMBA_CACHE_DIR", "NUMBA_DISABLE_JIT", "NUMBACONF_CACHE_MODE"
 
 
 @on_machine
 def unwritable_cache(trial: Trial) -> Iterator[Finding]:
     entries, machine, _ = trial
-    places, entry = machine.cache or (), entries.get(_CACHE)
-    chosen = [place for place in places if entry and place.path == entry.text]
-    if is_on(entries, _NO_JIT) or (entry and all(place.writable for place in chosen)):
+    places = [place for place in machine.cache or () if place.role != OURS]
+    entry = entries.get(_CACHE)
+    chosen = [place for place in places if entry and Path(place.path) == Path(entry.text)]
+    if is_on(entries, _NO_JIT, _MODE) or (entry and all(place.writable for place in chosen)):
         return  # It is writable, or is not the directory that the description tried.
     refused = [place.path for place in places if not place.writable and place.role != "cache_dir"]
     last_resort = any(place.role == "user cache" and place.writable for place in places)
-    help = f"point {_CACHE} at a writable directory"
-    if not last_resort and len(refused) > 1:
+    beside = [place.writable for place in places if place.role.startswith("beside")]
+    help = f"point {_CACHE} at a writable directory, or set cache.mode, which never fails a program"
+    if refused and not last_resort and not (beside and all(beside)):
         tried = ", ".join([place.path for place in chosen] + refused)
         message = f'cache=True can fail with "no locator available": cannot write to {tried}'
     elif entry:
@@ -48,6 +44,24 @@ def unwritable_cache(trial: Trial) -> Iterator[Finding]:
     else:
         return
     yield found_at(entries, _CACHE, UNWRITABLE_CACHE, message, help)
+
+
+@on_machine
+def unusable_store(trial: Trial) -> Iterator[Finding]:
+    """The one folder that `cache.mode` uses. An older description has only Numba's beside it."""
+    entries, machine, directory = trial
+    if is_on(entries, _NO_JIT) or value_of(entries, _MODE, "off") == "off":
+        return
+    by_role = {place.role: place for place in machine.cache or ()}
+    tried, entry = by_role.get("cache_dir"), entries.get(_CACHE)
+    place = by_role.get(OURS, tried or by_role.get("user cache"))
+    if directory is None and (tried and Path(tried.path)) != (entry and Path(entry.text)):
+        place = None if entry else by_role.get("user cache")  # It was made for another cache_dir.
+    if place and (place.danger or not place.writable):
+        message = f"{place.path} cannot be written, so what is not in it already is always compiled"
+        help = f"point {_CACHE} at a directory that you can write to, and not everyone"
+        danger = place.danger and f"nothing is cached, since {place.danger}"
+        yield found_at(entries, _CACHE, UNWRITABLE_CACHE, danger or message, help)
 
 
 @on_machine

@@ -1,0 +1,128 @@
+"""Finds and deletes cache files, ours and Numba's, by their names alone."""
+
+import glob
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from numbaconf.cache.store import (
+    FILE_NAME,
+    HOUR,
+    File,
+    Store,
+    Unsafe,
+    beyond,
+    cache_dir_of,
+    measured,
+    users_cache,
+)
+from numbaconf.checks.entries import is_on
+from numbaconf.config.config import Config
+from numbaconf.config.isolation import CACHE_MODE, ISOLATE, ISOLATED_NAME
+from numbaconf.machine.numba_choices import OURS, CachePlace, can_write
+
+# As in model.step-12.py311.nbi and model.step-12.py311.1.nbc.
+_NUMBAS_FILE = re.compile(r".+-\w+\.py\d+\w*(\.nbi|\.\d+\.nbc)(\.tmp\.\w+)?")
+_NUMBAS_FOLDER = "*_" + "[0-9a-f]" * 40
+
+
+class Contents(NamedTuple):
+    """The cache files in some place."""
+
+    ours: list[File]
+    numbas: list[File]
+
+
+def folders_of(config: Config) -> tuple[Store, Path]:
+    """Our store, and the folder that holds Numba's own files and all the isolated folders."""
+    chosen = cache_dir_of(config)
+    return Store(chosen), chosen or users_cache("numba")
+
+
+def places_in_use(config: Config, numbas: Iterable[CachePlace]) -> tuple[CachePlace, ...]:
+    """Try our folder too, and mark the places that this configuration would really use."""
+    store, mode, danger = folders_of(config)[0], config.values[CACHE_MODE], None
+    try:
+        store.check(*store.folder.glob("*"))
+    except OSError as error:
+        danger = str(error) if isinstance(error, Unsafe) else None
+    is_used = mode in ("requested", "all")
+    is_writable = store.folder.is_absolute() and can_write(store.folder)
+    ours = CachePlace(OURS, str(store.folder), is_writable, is_used, danger)
+    return (*(replace(place, used=False) if mode else place for place in numbas), ours)
+
+
+def contents_for(config: Config) -> Contents:
+    """`cache_dir` may be a folder such as /tmp, so only what Numba lays out there is searched."""
+    store, base = folders_of(config)
+    isolated = [each for each in _folders(base, "isolated-*") if ISOLATED_NAME.fullmatch(each.name)]
+    folders = (each for top in (base, *isolated) for each in _folders(top, _NUMBAS_FOLDER))
+    paths = (path for folder in folders for path in folder.glob("*.nb*"))
+    return Contents(store.files(), measured(p for p in paths if _NUMBAS_FILE.fullmatch(p.name)))
+
+
+def contents_under(tops: Iterable[Path]) -> Contents:
+    """Search whole trees, without following links."""
+    walks = (step for top in tops for step in os.walk(top.resolve()))
+    paths = {Path(folder, name) for folder, _, names in walks for name in names if _is_cache(name)}
+    ours = {path for path in paths if FILE_NAME.fullmatch(path.name)}
+    return Contents(measured(sorted(ours)), measured(sorted(paths - ours)))
+
+
+def may_isolate(config: Config) -> bool:
+    """Whether this configuration, or one of its profiles, has a use for isolated folders."""
+    profiles = (layer.entries for each in config.documents for layer in each.profiles.values())
+    is_asked = any(is_on(entries, ISOLATE) for entries in (config.entries, *profiles))
+    return is_asked and not config.values[CACHE_MODE]
+
+
+def prunable(contents: Contents, days: float, max_size: int | None, isolating: bool) -> list[File]:
+    """What is unfinished, unused for `days`, needlessly isolated, or over the size."""
+    limit = time.time() - days * 24 * HOUR
+    files = {*contents.ours, *contents.numbas}
+    old = {file for file in files if file.used < limit or file.is_unfinished}
+    if not isolating:
+        old |= {file for file in contents.numbas if _isolated_folder(file)}
+    over = beyond({*contents.ours} - old, max_size) if max_size is not None else []
+    return sorted({*old, *over})
+
+
+def delete(files: list[File]) -> list[OSError]:
+    """Delete the files, and the isolated folders that this empties. Returns what went wrong."""
+    errors = []
+    # Numba numbers its data files anew once an index is gone, so none of them may outlast it.
+    for file in sorted(files, key=lambda file: file.path.suffix == ".nbi"):
+        try:
+            if file.path.suffix != ".nbi" or not _has_data(file.path):
+                file.path.unlink(missing_ok=True)
+        except OSError as error:
+            errors.append(error)
+    # Numba fails if a folder goes while it is writing, so one that was just used stays.
+    in_use = {_isolated_folder(file) for file in files if file.used > time.time() - HOUR}
+    for top in {_isolated_folder(file) for file in files} - in_use:
+        for folder in (*_folders(top, _NUMBAS_FOLDER), top) if top else ():
+            with suppress(OSError):
+                folder.rmdir()
+    return errors
+
+
+def _is_cache(name: str) -> bool:
+    return bool(FILE_NAME.fullmatch(name) or _NUMBAS_FILE.fullmatch(name))
+
+
+def _has_data(index: Path) -> bool:
+    return any(index.parent.glob(f"{glob.escape(index.stem)}.*.nbc"))
+
+
+def _isolated_folder(file: File) -> Path | None:
+    top = file.path.parent.parent
+    return top if ISOLATED_NAME.fullmatch(top.name) else None
+
+
+def _folders(top: Path, pattern: str) -> Iterator[Path]:
+    return (each for each in top.glob(pattern) if each.is_dir() and not each.is_symlink())

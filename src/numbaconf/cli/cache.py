@@ -1,0 +1,138 @@
+"""`config cache`."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from numbaconf.cache import upkeep
+from numbaconf.cache.store import File
+from numbaconf.cli.options import Command, configuration, format_option, source_options
+from numbaconf.cli.terminal import counted, note, print_table
+from numbaconf.config.config import Config
+from numbaconf.config.isolation import CACHE_MODE
+from numbaconf.findings import printable
+
+_MAX_SIZE = "NUMBACONF_CACHE_MAX_SIZE"
+
+
+@click.group()
+def cache() -> None:
+    """Look after the cache of compiled code. No entry is ever loaded."""
+
+
+def _paths(command: Command) -> Command:
+    folder = click.Path(exists=True, file_okay=False, path_type=Path)
+    add: Callable[[Command], Command] = click.argument("paths", nargs=-1, type=folder)
+    return add(source_options(command))
+
+
+_yes = click.option("--yes", "-y", is_flag=True, help="Delete without asking.")
+
+
+@cache.command()
+@_paths
+@format_option("text", "json")
+def info(paths: tuple[Path, ...], format: str, **selection: Any) -> None:
+    """Show the cache's place and size, and its entries by package, or those under PATHS."""
+    config = configuration(None, selection)
+    contents, (store, numbas) = _contents(config, paths), upkeep.folders_of(config)
+    by_package = defaultdict(list)
+    for file in contents.ours:
+        by_package[file.path.parent.name].append(file)
+    packages = sorted(by_package.items(), key=lambda each: (-_size(each[1]), each[0]))
+    places = [str(path) for path in paths]
+    mode, max_size = config.values[CACHE_MODE], config.values[_MAX_SIZE]
+    if format == "json":
+        report = {
+            "mode": mode,
+            "max_size": max_size,
+            "paths": places or [str(store.folder)],
+            "entries": len(contents.ours),
+            "size": _size(contents.ours),
+            "packages": [{"name": n, "entries": len(f), "size": _size(f)} for n, f in packages],
+            "numba": {
+                "paths": places or [str(numbas)],
+                "files": len(contents.numbas),
+                "size": _size(contents.numbas),
+            },
+        }
+        click.echo(json.dumps(report, indent=2))
+        return
+    limit = f", of at most {_readable(max_size)}" if max_size else ""
+    print_table(
+        [
+            ("Mode", mode or "not set, so Numba's own cache is in charge"),
+            ("Place", ", ".join(places) or str(store.folder)),
+            ("Entries", _amount(contents.ours) + limit),
+            *((f"  {name}", _amount(files)) for name, files in packages),
+            ("Numba's own", f"{_amount(contents.numbas)}, in {', '.join(places) or numbas}"),
+        ]
+    )
+
+
+@cache.command()
+@_paths
+@click.option(
+    "--older-than",
+    "days",
+    type=click.IntRange(0, 100_000),
+    default=30,
+    show_default=True,
+    metavar="DAYS",
+    help="How long a file may go unused.",
+)
+@_yes
+def prune(paths: tuple[Path, ...], days: int, yes: bool, **selection: Any) -> None:
+    """Delete what is old, unfinished or beyond cache.max_size, in the cache or under PATHS."""
+    config = configuration(None, selection)
+    may_isolate = bool(paths) or upkeep.may_isolate(config)
+    max_size = config.values[_MAX_SIZE]
+    _delete(upkeep.prunable(_contents(config, paths), days, max_size, may_isolate), yes)
+
+
+@cache.command()
+@_paths
+@_yes
+def clear(paths: tuple[Path, ...], yes: bool, **selection: Any) -> None:
+    """Delete every cache file, ours and Numba's, where this configuration caches or under PATHS."""
+    contents = _contents(configuration(None, selection), paths)
+    _delete([*contents.ours, *contents.numbas], yes)
+
+
+def _contents(config: Config, paths: tuple[Path, ...]) -> upkeep.Contents:
+    return upkeep.contents_under(paths) if paths else upkeep.contents_for(config)
+
+
+def _delete(files: list[File], yes: bool) -> None:
+    if not files:
+        click.echo("There is nothing to delete.")
+        return
+    if not yes:
+        place = os.path.commonpath([file.path.parent for file in files])
+        click.confirm(printable(f"Delete {_amount(files)}, under {place}?"), abort=True)
+    errors = upkeep.delete(files)
+    click.echo(f"Deleted {_amount([file for file in files if not file.path.exists()])}.")
+    if errors:
+        note(f"error: {counted(len(errors), 'file')} could not be deleted: {errors[0]}")
+        raise SystemExit(1)
+
+
+def _size(files: list[File]) -> int:
+    return sum(file.size for file in files)
+
+
+def _amount(files: list[File]) -> str:
+    return f"{counted(len(files), 'file')}, {_readable(_size(files))}"
+
+
+def _readable(size: float) -> str:
+    for unit in ("bytes", "KiB", "MiB"):
+        if size < 1024:
+            return f"{round(size, 1):g} {unit}"
+        size /= 1024
+    return f"{round(size, 1):g} GiB"
