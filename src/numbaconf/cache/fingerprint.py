@@ -288,7 +288,7 @@ def _aspects_of_function(function: FunctionType) -> Iterator[tuple[str, object]]
                 raise Uncacheable(f"imports {name} as it runs")
             continue
         if scope == "global":
-            builtins: Mapping[str, Any] = function.__builtins__  # type: ignore[attr-defined]
+            builtins: Mapping[str, Any] = function.__builtins__
             value = function.__globals__.get(name, builtins.get(name, UNDEFINED))
         elif name in cells:
             value = cells[name]
