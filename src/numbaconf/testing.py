@@ -1,6 +1,5 @@
 """What `numba.cuda.testing` offers, for unittest and pytest, without starting CUDA to decide."""
 
-import os
 import platform
 import shutil
 import sys
@@ -13,7 +12,8 @@ from typing import Any, TypeVar
 
 from numbaconf import Settings, current, override
 from numbaconf.machine import ProbeError, get_visible_gpus
-from numbaconf.machine.toolkit import Toolkit, find_toolkit
+from numbaconf.machine.numba_choices import find_toolkit
+from numbaconf.machine.toolkit import Toolkit
 from numbaconf.schema.target import Target, importable
 
 __all__ = [
@@ -184,7 +184,7 @@ def _settings() -> Settings:
 
 def _toolkit() -> Toolkit | None:
     current()  # Puts a CUDA_HOME from the file into the environment.
-    return find_toolkit(os.environ)
+    return find_toolkit()
 
 
 def _skip_if(condition: bool, reason: str) -> Callable[[Test], Test]:

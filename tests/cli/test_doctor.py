@@ -2,12 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
-from support import FILE, ROOT, config, findings, python, rules_in, write
+from support import FILE, PYTHONS, ROOT, config, findings, python, rules_in, run, write
 
 from numbaconf.machine.description import Machine
 
@@ -35,9 +37,10 @@ def doctor(*arguments, **environ):
         ("", cores(quota=2.5), "too-many-threads", "NUMBA_NUM_THREADS=2"),
         ("num_threads: 8", cores(slurm=4), "too-many-threads", "Slurm allocated 4"),
         ("", {"omp_num_threads": 3}, "too-many-threads", "NUMBA_NUM_THREADS=3"),
+        ("", {"omp_num_threads": 3}, "too-many-threads", "only to limit BLAS"),
         ("threading_layer: safe", {}, "missing-threading-layer", "omp, workqueue"),
         ("cpu_features: +avx512f", {}, "unsupported-cpu", "SIGILL"),
-        ("cpu_name: neoverse-n1", {}, "unsupported-cpu", "x86_64"),
+        ("cpu_name: neoverse-n1\ncpu_features: ''", {}, "unsupported-cpu", "x86_64"),
         ("cuda: {visible_devices: [0, 1]}", {}, "missing-device", "left with GPU 0 (NVIDIA A30)"),
         ("cuda: {visible_devices: 1}", {}, "missing-device", "left with no GPU"),
         ("force_cuda_cc: '9.0'", {}, "unsupported-capability", "write 8.0"),
@@ -118,6 +121,54 @@ def test_the_layers_that_we_list_are_those_that_numba_launches(monkeypatch):
         monkeypatch.setenv("NUMBA_THREADING_LAYER", layer)
         launch = python("import numba; numba.get_num_threads()", check=False)
         assert (launch.returncode == 0) == (layer in listed)
+
+
+@pytest.mark.parametrize("layer", ["default", "forksafe", "threadsafe", "tbb"])
+def test_the_layer_that_we_name_is_the_one_that_numba_chooses(layer):
+    write(f"activate: true\nthreading_layer: {layer}")
+    chosen = python("import numba; numba.get_num_threads(); print(numba.threading_layer())")
+    screen = config("doctor").stdout
+    assert f"Numba will choose {chosen.stdout}" in screen
+    assert ("avoids that" in screen) == (chosen.stdout != "tbb\n")
+    assert "missing-threading-layer" not in screen
+
+
+def test_pips_tbb_is_not_called_missing():
+    write("threading_layer: tbb")
+    if python("import numba; numba.get_num_threads()", check=False).returncode == 0:
+        pytest.skip("the system has a TBB of its own")
+    [found] = [each for each in doctor()["findings"] if each["rule"] == "missing-threading-layer"]
+    assert "not on the loader's path" in found["message"]
+    assert "activate: true" in found["help"]
+
+
+def test_every_pool_is_shown_as_a_program_gets_it():
+    write("threads: {total: 2, workers: 2, blas: 1}")
+    code = "import numba, threadpoolctl; print(threadpoolctl.threadpool_info()[0]['num_threads'])"
+    screen = config("doctor").stdout
+    assert f"numba 2, openblas {python(code).stdout.strip()}, openmp 2" in screen
+    assert "in each worker: numba 1, BLAS 1, OpenMP 1" in screen
+
+
+@pytest.mark.parametrize("release", PYTHONS)
+def test_the_toolkit_is_the_one_that_numba_loads(release):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    for name, version in {"named": 12020, "listed": 12060}.items():
+        write(f"#define CUDA_VERSION {version}", f"{name}/include/cuda.h")
+        Path(name, "nvvm/lib64").mkdir(parents=True)
+        run("cc", "-shared", "-xc", os.devnull, "-o", f"{name}/nvvm/lib64/libnvvm.so.4")
+    write("cuda: {home: named}")
+    environ = os.environ | {"LD_LIBRARY_PATH": os.path.abspath("listed/nvvm/lib64")}
+    command = [PYTHONS[release], "-m", "numbaconf", "doctor", "--format", "json"]
+    report = json.loads(run(*command, env=environ, check=False).stdout)
+    told = [each["message"] for each in report["findings"] if each["variable"] == "CUDA_HOME"]
+    toolkit = report["machine"]["toolkit"]
+    if release == "cuda":
+        assert (toolkit["source"], toolkit["version"]) == ("system", [12, 6])
+        assert "on the loader's path" in told[0]
+    else:
+        assert (toolkit["source"], toolkit["version"], told) == ("CUDA_HOME", [12, 2], [])
 
 
 def test_another_process(monkeypatch):

@@ -2,16 +2,17 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
-from support import python, write
+from support import config, python, write
 
 from numbaconf import machine
 from numbaconf.machine import probe
 from numbaconf.machine.cores import Cores, cgroup_quota, slurm_allocation
 from numbaconf.machine.gpus import probe_amd, probe_nvidia
-from numbaconf.machine.toolkit import find_toolkit
+from numbaconf.machine.toolkit import likeliest_toolkit
 from numbaconf.machine.visibility import select
 
 ROCMINFO = """#!/bin/sh
@@ -158,6 +159,14 @@ def test_rocm(nvml, rocminfo):
         probe_amd()
 
 
+def test_doctor_reads_hips_list(nvml, rocminfo):
+    nvml("no-driver")
+    rocminfo(ROCMINFO)
+    screen = config("doctor", HIP_VISIBLE_DEVICES="1,7").stdout
+    assert re.search(r"GPU 0 .* hidden\n(.*\n)*GPU 1 .* device 0", screen)
+    assert "7 is not a GPU here, so HIP is left with GPU 1" in screen
+
+
 def test_hip_reads_its_list_by_rules_of_its_own(rocminfo):
     rocminfo(ROCMINFO)
     for text, indices in {
@@ -247,11 +256,11 @@ def test_the_tightest_limit_is_the_usable_count():
     assert [Cores(32, 64, 16, quota, slurm).usable for quota in (None, 2.5, 0.5)] == [4, 2, 1]
 
 
-def test_a_conda_toolkit_comes_before_cuda_home(monkeypatch):
+def test_without_numba_a_conda_toolkit_comes_before_cuda_home(monkeypatch):
     monkeypatch.setattr("sys.prefix", ".")
     write("", "conda-meta/cuda-nvvm-impl-12.6.85-h1_0.json")
     write("", "kit/nvvm/x")
-    toolkit = find_toolkit({"CUDA_HOME": "kit"})
+    toolkit = likeliest_toolkit({"CUDA_HOME": "kit"})
     assert (toolkit.source, toolkit.version) == ("conda", (12, 6))
 
 

@@ -77,6 +77,20 @@ def test_each_function_has_its_own_time_and_what_numbas_cache_said(release):
         assert "source file" in by_name(trace(Path("job.py").read_text() + "#"))["inner"]["reason"]
 
 
+def test_our_cache_says_why_it_missed():
+    def answers(code):
+        report = trace(code)
+        assert "uncached-code" not in [each["rule"] for each in report["findings"]]
+        return {each["name"]: (each["cache"], each["reason"]) for each in report["functions"]}
+
+    write("cache: {mode: all}")
+    program = HEAD + "STEP = 1\n@numba.njit\ndef step(x): return x + STEP\nstep(1)"
+    assert answers(program) == {"step": ("miss", "it is compiled for the first time")}
+    assert answers(program) == {"step": ("hit", None)}
+    outcome, reason = answers(program.replace("STEP = 1", "STEP = 2"))["step"]
+    assert (outcome, "STEP" in reason) == ("miss", True)
+
+
 def test_nested_compiles_are_not_counted_twice():
     timed = "start = time.perf_counter()\n" + textwrap.dedent(FUNCTIONS)
     report = trace(HEAD + timed + "open('elapsed', 'w').write(str(time.perf_counter() - start))")

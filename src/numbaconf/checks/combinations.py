@@ -83,7 +83,7 @@ def two_toolkits(entries: Entries) -> Iterator[Finding]:
         yield _conflict(
             entries,
             "CUDA_PATH",
-            f"Numba takes CUDA_HOME ({home}), while cuda-pathfinder takes CUDA_PATH ({path})",
+            f"Numba's own CUDA takes CUDA_HOME ({home}), but numba-cuda takes CUDA_PATH ({path})",
             "make them equal, or set only one",
         )
 

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from numbaconf.cli import report
 from numbaconf.cli.options import format_option, gather, source_options
 from numbaconf.cli.show import plain_python, print_settings
 from numbaconf.cli.terminal import note, print_table
+from numbaconf.config.activation import activation
 from numbaconf.config.config import Config
 from numbaconf.config.exports import RECORD, write
 from numbaconf.config.resolve import resolve
@@ -25,9 +27,11 @@ from numbaconf.loaders.text import TextFile
 from numbaconf.machine.cores import Cores
 from numbaconf.machine.description import Machine
 from numbaconf.machine.gpus import Gpu
+from numbaconf.machine.layers import NEED_TBB, chosen_layer, hazard_of
 from numbaconf.machine.limits import get_device_limits
 from numbaconf.machine.numba_choices import OURS
 from numbaconf.repository.edits import save
+from numbaconf.schema.own_fields import BLAS, OPENMP, WORKERS
 
 Rows = Iterator[tuple[str, str]]
 
@@ -54,16 +58,16 @@ def doctor(
             "--pid takes the configuration from the process; drop the other options"
         )
     environ, sources = _of_process(pid) if pid else (dict(os.environ), gather(**selection))
+    was_configured = environ.pop(RECORD, None) is not None
     config = resolve(sources)
     write({name: ours for name, (_, ours) in config.exports.replaced.items()}, environ)
     environ |= config.texts
     machine = Machine.probe(environ, sources.directory, pid)
     machine = replace(machine, cache=places_in_use(config, machine.cache or ()))
-    findings = report.ordered(
-        [*config.findings, *Trial(config.entries, machine, sources.directory).findings()]
-    )
-
     is_active, reason = plain_python(config)
+    is_applied = activation(sources, environ).is_on or any(selection.values()) or was_configured
+    trial = Trial(config.entries, machine, sources.directory, is_applied)
+    findings = report.ordered([*config.findings, *trial.findings()])
 
     if save_to:
         save(TextFile(save_to, json.dumps(machine.to_json(), indent=2) + "\n"))
@@ -74,7 +78,9 @@ def doctor(
     else:
         verdict = f"{'gets' if is_active else 'does not get all of'} this configuration: {reason}"
         start_up = [] if pid else [("Start-up", f"a plain `python` here {verdict}")]
-        print_table([*_processor_rows(machine), *_gpu_rows(machine, config), *start_up])
+        threads = [*_pool_rows(machine, config), *_layer_rows(machine, config, is_applied)]
+        storage = [*_cache_rows(machine), *_gpu_rows(machine, config)]
+        print_table([*_processor_rows(machine), *threads, *storage, *start_up])
         if pid:
             click.echo(f"\nProcess {pid} started with this (its files are read as they are now):")
             print_settings(config)
@@ -93,8 +99,9 @@ def _of_process(pid: int) -> tuple[dict[str, str], Sources]:
     except psutil.AccessDenied:
         message = f"process {pid} belongs to another user; run this as that user"
         raise click.BadParameter(message, param_hint="--pid") from None
-    environ.pop(RECORD, None)  # What config run exported is what the process started with.
-    return environ, Sources.gather(environ, directory)
+    # What config run exported is what the process started with.
+    as_started = {name: text for name, text in environ.items() if name != RECORD}
+    return environ, Sources.gather(as_started, directory)
 
 
 def _absent(machine: Machine, part: str, otherwise: str) -> str:
@@ -116,8 +123,35 @@ def _processor_rows(machine: Machine) -> Rows:
         "Threads",
         _cores(machine.cores) if machine.cores else _absent(machine, "cores", "unknown"),
     )
-    layers = ", ".join(machine.threading_layers or ())
-    yield "Layers", layers or _absent(machine, "threading_layers", "unknown without Numba")
+
+
+def _pool_rows(machine: Machine, config: Config) -> Rows:
+    counts = {"numba": config.values["NUMBA_NUM_THREADS"], **(machine.pools or {})}
+    listed = ", ".join(f"{name} {count}" for name, count in sorted(counts.items()))
+    yield "Pools", "; ".join(filter(None, [listed, _absent(machine, "pools", "")]))
+    if config.values[WORKERS]:
+        worker = resolve(replace(config.sources, is_child=True)).values
+        shares = {"numba": "NUMBA_NUM_THREADS", "BLAS": BLAS, "OpenMP": OPENMP}
+        yield "", "in each worker: " + ", ".join(f"{n} {worker[v]}" for n, v in shares.items())
+
+
+def _layer_rows(machine: Machine, config: Config, is_applied: bool) -> Rows:
+    if (loadable := machine.threading_layers) is None:
+        yield "Layers", _absent(machine, "threading_layers", "unknown without Numba")
+        return
+    wanted, order = (config.values[f"NUMBA_THREADING_LAYER{end}"] for end in ("", "_PRIORITY"))
+    if machine.unlisted_tbb and wanted in NEED_TBB and is_applied:
+        loadable = ("tbb", *loadable)
+    chosen = chosen_layer(wanted, order, loadable)
+    yield "Layers", f"{', '.join(loadable)}; Numba will choose {chosen or 'none of them'}"
+    if hazard := chosen and hazard_of(chosen):
+        danger, cure = hazard
+        yield "", f"under {chosen}, {danger} (threading_layer: {cure} avoids that)"
+    if machine.unlisted_tbb and "tbb" not in loadable:
+        yield "", "TBB is installed, but not on the loader's path (threading_layer: tbb loads it)"
+
+
+def _cache_rows(machine: Machine) -> Rows:
     places = [place for place in machine.cache or () if place.used]
     for number, place in enumerate(places or [p for p in machine.cache or () if p.role != OURS]):
         state = place.danger or ("writable" if place.writable else "NOT writable")
@@ -140,8 +174,11 @@ def _gpu_rows(machine: Machine, config: Config) -> Rows:
     if not gpus and not failed:
         yield "GPUs", "none"
     for gpu in gpus:
-        ordinal = f"device {seen.index(gpu)}" if gpu in seen else "hidden"
-        yield from _gpu(gpu, ordinal)
+        # A card's MIG instances are seen in its place, with UUIDs of their own.
+        ordinals = [
+            n for n, each in enumerate(seen) if (each.vendor, each.index) == (gpu.vendor, gpu.index)
+        ]
+        yield from _gpu(gpu, ", ".join(f"device {n}" for n in ordinals) or "hidden")
     if machine.nvidia:
         yield "Driver", f"{machine.nvidia.version}, for CUDA up to {machine.nvidia.runtime}"
     if machine.amd:
@@ -168,7 +205,8 @@ def _gpu(gpu: Gpu, ordinal: str) -> Rows:
         ordinal,
     )
     yield f"GPU {gpu.index}", ", ".join(filter(None, facts))
-    yield from (("", uuid) for uuid in gpu.mig_uuids)
+    for uuid, size in zip_longest(gpu.mig_uuids, gpu.mig_memory_bytes or ()):
+        yield "", f"{uuid}, {size / 2**30:.0f} GiB" if size else uuid
     if limits := get_device_limits(gpu):
         rates = ", ".join(
             f"{dtype} {rate:g}" for dtype, rate in limits.dense_tflops.items() if rate

@@ -12,7 +12,8 @@ from numbaconf.cli.terminal import counted, note, print_table
 from numbaconf.config.config import Config
 from numbaconf.findings import printable
 from numbaconf.machine.launchers import find_job
-from numbaconf.machine.layers import chosen_layer, loadable_layers
+from numbaconf.machine.layers import NEED_TBB, chosen_layer
+from numbaconf.machine.numba_choices import NumbaChoices
 from numbaconf.schema.own_fields import POOLS
 from numbaconf.tracing.tuning import ROUNDS, Candidate, CommandFailed, Race, candidates
 
@@ -77,11 +78,13 @@ def tune(
 
 def _other_layers(config: Config) -> list[str]:
     """A layer is offered only if it has the safety that the configuration asks for."""
-    loadable = loadable_layers() or ()
+    numba = NumbaChoices(os.environ, config.sources.directory)
+    loadable = numba.threading_layers() or ()
+    usable = (*loadable, "tbb") if numba.unlisted_tbb() else loadable
     wanted, order = (config.values[f"NUMBA_THREADING_LAYER{end}"] for end in ("", "_PRIORITY"))
-    present = chosen_layer(wanted, order, loadable)
+    present = chosen_layer(wanted, order, usable if wanted in NEED_TBB else loadable)
     safety = wanted if wanted.endswith("safe") else "default"
-    return [each for each in loadable if each != present and chosen_layer(safety, order, [each])]
+    return [each for each in usable if each != present and chosen_layer(safety, order, [each])]
 
 
 def _row(candidate: Candidate) -> tuple[str, str, str]:

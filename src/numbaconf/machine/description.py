@@ -8,15 +8,16 @@ from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
 from numbaconf.machine.cores import Cores, count_cores
 from numbaconf.machine.cpu import Cpu, probe_cpu
 from numbaconf.machine.gpus import Driver, probe_amd, probe_nvidia
 from numbaconf.machine.numba_choices import CachePlace, NumbaChoices
-from numbaconf.machine.toolkit import Toolkit, find_toolkit
+from numbaconf.machine.toolkit import Toolkit
 
 FORMAT_VERSION = 1
+
+# Written only when they have a value, so that a description without them reads back unchanged.
+_OPTIONAL = {"used", "danger", "mig_memory_bytes", "pools", "unlisted_tbb", "hip_visible_devices"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Machine:
     amd: Driver | None = None
     toolkit: Toolkit | None = None
     failures: dict[str, str] = field(default_factory=dict)
+    pools: dict[str, int] | None = None
+    unlisted_tbb: str | None = None
+    hip_visible_devices: str | None = None
 
     @classmethod
     def probe(cls, environ: Mapping[str, str], directory: str, pid: int | None = None) -> "Machine":
@@ -47,7 +51,9 @@ class Machine:
             "cpu": probe_cpu,
             "cores": lambda: count_cores(pid, environ),
             "cache": numba.cache_places,
-            "toolkit": lambda: find_toolkit(environ),
+            "toolkit": numba.toolkit,
+            "pools": numba.pools,
+            "unlisted_tbb": numba.unlisted_tbb,
         }
         with ThreadPoolExecutor(len(probes)) as pool:
             futures = {name: pool.submit(probe) for name, probe in probes.items()}
@@ -62,12 +68,15 @@ class Machine:
             _installed("numba-cuda"),
             int(omp) if omp.isdecimal() else None,
             failures=failures,
+            hip_visible_devices=environ.get("HIP_VISIBLE_DEVICES"),
             **parts,
         )
 
     @classmethod
     def from_json(cls, text: str) -> "Machine":
         """Raises `ValueError`, with a message for the user."""
+        from pydantic import TypeAdapter, ValidationError  # Slow to load, and doctor needs none.
+
         try:
             version = json.loads(text)["format_version"]
         except ValueError as error:
@@ -85,11 +94,12 @@ class Machine:
             raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
     def to_json(self) -> dict[str, Any]:
-        parts = asdict(self)
-        for place in parts["cache"] or ():  # What an older description left out stays out.
-            for name in [name for name, value in place.items() if value is None]:
-                del place[name]
-        return {"format_version": FORMAT_VERSION, **parts}
+        def as_written(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {
+                name: each for name, each in fields if each is not None or name not in _OPTIONAL
+            }
+
+        return {"format_version": FORMAT_VERSION, **asdict(self, dict_factory=as_written)}
 
     @property
     def release(self) -> str | None:

@@ -1,21 +1,24 @@
 """What Numba would choose on this machine, asked of it once, in a child process."""
 
-import json
 import os
 import sysconfig
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from numbaconf.machine.layers import own_tbb
 from numbaconf.machine.probe import ProbeError, ask_script
+from numbaconf.machine.toolkit import Toolkit, likeliest_toolkit, toolkit_holding
 
 OURS = "numbaconf"  # The role of the folder that cache.mode uses.
 
 _CACHE_DIR, _LOCATORS = "NUMBA_CACHE_DIR", "NUMBA_CACHE_LOCATOR_CLASSES"
+_TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "LD_LIBRARY_PATH")
 _SHARED_ROLES = {"UserProvidedCacheLocator": "cache_dir", "UserWideCacheLocator": "user cache"}
 
 
@@ -29,6 +32,8 @@ class CachePlace:
 
 
 class NumbaChoices:
+    """For a process with this environment and directory. Without Numba, an answer is `None`."""
+
     def __init__(self, environ: Mapping[str, str], directory: str) -> None:
         self._environ, self._directory = environ, directory
         self._sources = {
@@ -36,17 +41,30 @@ class NumbaChoices:
             "beside installed packages": sysconfig.get_path("purelib"),
         }
         self._lock = Lock()
-        self._answer: Any = None
+        self._answers: Any = None
 
     def threading_layers(self) -> tuple[str, ...] | None:
-        return tuple(self._ask()["layers"]) if find_spec("numba") else None
+        """Those that load without our help."""
+        return None if (layers := self._ask("layers")) is None else tuple(layers)
+
+    def unlisted_tbb(self) -> str | None:
+        """A TBB that Numba can use, but finds only if someone loads it first."""
+        return self._ask("unlisted_tbb")  # type: ignore[no-any-return]
+
+    def pools(self) -> dict[str, int] | None:
+        """The threads of each BLAS and OpenMP library that NumPy and Numba load."""
+        return self._ask("pools")  # type: ignore[no-any-return]
+
+    def toolkit(self) -> Toolkit | None:
+        if (answer := self._ask("nvvm")) is None:
+            return likeliest_toolkit(self._variables())
+        way, nvvm = answer
+        return toolkit_holding(Path(nvvm), way, self._variables()) if nvvm else None
 
     def cache_places(self) -> tuple[CachePlace, ...] | None:
         """In the order that Numba tries them. A source file gets the first that works."""
-        if not find_spec("numba"):
+        if (answer := self._ask("cache")) is None:
             return None
-        if isinstance(answer := self._ask()["cache"], str):
-            raise ProbeError(answer)
         paths, writable, used = {}, {}, set()
         for beside, tried in zip(self._sources, answer, strict=True):
             roles = [_SHARED_ROLES.get(locator, beside) for locator, _ in tried]
@@ -59,22 +77,46 @@ class NumbaChoices:
         roles = sorted(paths, key=order.index) if _LOCATORS not in self._environ else list(paths)
         return tuple(CachePlace(role, paths[role], writable[role], role in used) for role in roles)
 
-    def _ask(self) -> Any:
-        names = (_CACHE_DIR, _LOCATORS, "HOME", "XDG_CACHE_HOME")
-        variables = {name: self._environ.get(name) for name in names}
+    def _variables(self) -> dict[str, str | None]:
+        """Those that bear on the answers."""
+        counts = [name for name in {*os.environ, *self._environ} if name.endswith("_NUM_THREADS")]
+        names = (_CACHE_DIR, "HOME", "XDG_CACHE_HOME", *_TOOLKIT_VARIABLES, *counts)
+        variables = {name: self._environ.get(name) or None for name in names}
+        for name in ("CUDA_HOME", "CUDA_PATH"):  # The child works in another directory.
+            if path := variables[name]:
+                variables[name] = os.path.join(self._directory, path)
         # A locator of the user's is code, which a check never runs.
-        locators = (variables[_LOCATORS] or "").split(",")
-        variables[_LOCATORS] = ",".join(name for name in locators if "." not in name)
+        locators = [name for name in self._environ.get(_LOCATORS, "").split(",") if "." not in name]
+        return variables | {_LOCATORS: ",".join(locators) or None, "NUMBA_NUM_THREADS": None}
+
+    def _ask(self, question: str) -> Any:
+        if not find_spec("numba"):
+            return None
         with self._lock:
-            if self._answer is None:
-                arguments = json.dumps(variables), *self._sources.values()
+            if self._answers is None:
+                arguments = own_tbb() or "", *self._sources.values()
                 try:
-                    self._answer = ask_script("numba_choices", *arguments)
+                    self._answers = ask_script("numba_choices", *arguments, **self._variables())
                 except ProbeError as error:
-                    self._answer = error
-        if isinstance(self._answer, ProbeError):
-            raise self._answer
-        return self._answer
+                    self._answers = error
+        if isinstance(self._answers, ProbeError):
+            raise self._answers
+        if "error" in (answer := self._answers[question]):
+            raise ProbeError(answer["error"])
+        return answer["value"]
+
+
+def find_toolkit() -> Toolkit | None:
+    """The one that Numba would load in this process. Each answer is remembered."""
+    return _toolkit_under(os.getcwd(), *map(os.environ.get, _TOOLKIT_VARIABLES))
+
+
+@cache
+def _toolkit_under(directory: str, *_variables: str | None) -> Toolkit | None:
+    try:
+        return NumbaChoices(os.environ, directory).toolkit()
+    except ProbeError:  # A broken Numba does not take the toolkit away from other libraries.
+        return likeliest_toolkit(os.environ)
 
 
 def can_write(path: Path) -> bool:

@@ -18,14 +18,15 @@ class ProbeError(RuntimeError):
     """A part of the machine could not be examined."""
 
 
-def run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
+def run(command: Sequence[str], **variables: str | None) -> subprocess.CompletedProcess[str]:
+    """Run a command with these variables changed; `None` unsets one."""
     # The configuration under examination must not break the examination.
     environ = {name: text for name, text in os.environ.items() if not name.startswith("NUMBA_")}
-    environ["NUMBACONF_ACTIVATE"] = "0"
+    changed = environ | variables | {"NUMBACONF_ACTIVATE": "0"}
     try:
         process = subprocess.Popen(
             command,
-            env=environ,
+            env={name: text for name, text in changed.items() if text is not None},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -49,14 +50,16 @@ def run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
     return subprocess.CompletedProcess(command, 0, stdout, stderr)
 
 
-def run_script(name: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+def run_script(
+    name: str, *arguments: str, **variables: str | None
+) -> subprocess.CompletedProcess[str]:
     """Run one of `scripts/`; -P keeps the working directory's modules out of it."""
-    return run([sys.executable, "-P", str(_SCRIPTS / f"{name}.py"), *arguments])
+    return run([sys.executable, "-P", str(_SCRIPTS / f"{name}.py"), *arguments], **variables)
 
 
-def ask_script(name: str, *arguments: str) -> Any:
+def ask_script(name: str, *arguments: str, **variables: str | None) -> Any:
     """Return the JSON on a script's last line; libraries may print before it."""
-    answer = run_script(name, *arguments).stdout.strip().rpartition("\n")[2]
+    answer = run_script(name, *arguments, **variables).stdout.strip().rpartition("\n")[2]
     try:
         return json.loads(answer)
     except ValueError:

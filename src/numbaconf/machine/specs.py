@@ -7,8 +7,8 @@ from functools import cache
 
 from numbaconf.machine.capabilities import Version
 from numbaconf.machine.gpus import Driver, Gpu, probe_amd, probe_nvidia
+from numbaconf.machine.numba_choices import find_toolkit
 from numbaconf.machine.probe import ProbeError
-from numbaconf.machine.toolkit import find_toolkit
 from numbaconf.machine.visibility import select
 
 
@@ -52,7 +52,7 @@ def get_cuda_specs() -> CudaSpecs | None:
     if not capabilities or driver is None:
         return None
     is_rocm = driver.gpus[0].vendor == "amd"
-    toolkit = None if is_rocm else find_toolkit(os.environ)
+    toolkit = None if is_rocm else find_toolkit()
     version = (toolkit and toolkit.version) or driver.runtime
     return CudaSpecs(capabilities[-1], version, is_rocm or capabilities[-1] >= (7, 5))
 

@@ -1,9 +1,9 @@
-"""The CUDA toolkit that Numba would use, found without loading it."""
+"""A CUDA toolkit: where it is, how it came to be chosen, and its version."""
 
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
@@ -14,6 +14,7 @@ from numbaconf.machine.capabilities import Version
 from numbaconf.machine.gpus import cuda_version
 
 _WHEELS = ("nvidia-nvvm", "nvidia-cuda-nvcc-cu12", "nvidia-cuda-nvcc-cu11")
+_VARIABLES: tuple[Literal["CUDA_HOME", "CUDA_PATH"], ...] = ("CUDA_HOME", "CUDA_PATH")
 
 
 @dataclass(frozen=True)
@@ -23,31 +24,40 @@ class Toolkit:
     version: Version | None
 
 
-def find_toolkit(environ: Mapping[str, str]) -> Toolkit | None:
-    return next(_toolkits(environ), None)
+def toolkit_holding(nvvm: Path, way: str, environ: Mapping[str, str | None]) -> Toolkit | None:
+    """`way` is how Numba or cuda-pathfinder says that it found that compiler."""
+    if "conda" in way.lower():
+        return _in_conda(environ.get("CONDA_PREFIX") or sys.prefix) or _in_conda(sys.prefix)
+    if "wheel" in way.lower() or way == "site-packages":
+        for wheel in (each for name in _WHEELS for each in metadata.distributions(name=name)):
+            return Toolkit("wheel", str(wheel.locate_file("nvidia")), _version(wheel.version))
+    root = next((each for each in nvvm.parents if has_nvvm(each) or _version_at(each)), None)
+    if root is None:
+        return Toolkit("system", str(nvvm.parent), None) if nvvm.is_file() else None
+    for name in _VARIABLES:
+        if (named := environ.get(name)) and Path(named).resolve() == root.resolve():
+            return Toolkit(name, str(root), _version_at(root))
+    return None if way in _VARIABLES else Toolkit("system", str(root), _version_at(root))
+
+
+def likeliest_toolkit(environ: Mapping[str, str | None]) -> Toolkit | None:
+    """For when there is no Numba to ask."""
+    if in_conda := _in_conda(sys.prefix):
+        return in_conda
+    roots = map(Path, filter(None, [*map(environ.get, _VARIABLES), "/usr/local/cuda"]))
+    root = next(filter(has_nvvm, roots), None)
+    return toolkit_holding(root / "nvvm", "", environ) if root else None
 
 
 def has_nvvm(root: Path) -> bool:
     return os.path.isdir(root / "nvvm")
 
 
-def _toolkits(environ: Mapping[str, str]) -> Iterator[Toolkit]:
-    """In Numba's order of preference."""
+def _in_conda(prefix: str) -> Toolkit | None:
     for package in ("cudatoolkit", "cuda-nvvm-impl", "cuda-nvcc"):
-        for record in Path(sys.prefix, "conda-meta").glob(f"{package}-[0-9]*.json"):
-            yield Toolkit("conda", sys.prefix, _version(record.name))
-
-    for wheel in _WHEELS:
-        with suppress(metadata.PackageNotFoundError):
-            metadata.version("numba-cuda")  # The built-in target does not look in wheels.
-            found = metadata.distribution(wheel)
-            yield Toolkit("wheel", str(found.locate_file("nvidia")), _version(found.version))
-
-    name: Literal["CUDA_HOME", "CUDA_PATH"] = "CUDA_HOME" if "CUDA_HOME" in environ else "CUDA_PATH"
-    if environ.get(name) and has_nvvm(root := Path(environ[name])):
-        yield Toolkit(name, str(root), _version_at(root))
-    if has_nvvm(root := Path("/usr/local/cuda")):
-        yield Toolkit("system", str(root), _version_at(root))
+        for record in Path(prefix, "conda-meta").glob(f"{package}-[0-9]*.json"):
+            return Toolkit("conda", prefix, _version(record.name))
+    return None
 
 
 def _version_at(root: Path) -> Version | None:

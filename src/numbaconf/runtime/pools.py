@@ -1,10 +1,13 @@
-"""Sizes the pools of the BLAS and OpenMP libraries that are loaded already."""
+"""Sizes the pools of the BLAS and OpenMP libraries that are loaded already, and loads TBB."""
 
+import ctypes
 from collections.abc import Mapping
+from contextlib import suppress
 
 from numbaconf.config.budget import count_in
 from numbaconf.config.config import Config
 from numbaconf.machine.cores import default_threads
+from numbaconf.machine.layers import NEED_TBB, own_tbb
 from numbaconf.schema.own_fields import POOLS
 
 
@@ -34,3 +37,10 @@ class Pools:
                     before = self._sizes_before.get(library.filepath)
                     library.set_num_threads(count or before or unlimited or default_threads())
         self._counts = config.pools
+
+
+def load_tbb_if_needed(config: Config) -> None:
+    """Numba asks the loader for TBB by name, which finds pip's only once it has been loaded."""
+    if config.values["NUMBA_THREADING_LAYER"] in NEED_TBB and (path := own_tbb()):
+        with suppress(OSError):  # Numba says what is missing, at the first parallel call.
+            ctypes.CDLL(path)

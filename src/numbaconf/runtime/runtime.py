@@ -25,14 +25,14 @@ from numbaconf.config.warn import logger, mention, warn_of
 from numbaconf.findings import RULES, ConfigError, Finding
 from numbaconf.runtime.block import Block
 from numbaconf.runtime.freezing import THREADS, applied_changes, caught_up, hold_frozen
-from numbaconf.runtime.pools import Pools
+from numbaconf.runtime.pools import Pools, load_tbb_if_needed
 from numbaconf.runtime.subscribers import Subscribers
 from numbaconf.schema.registry import BY_ATTRIBUTE
 from numbaconf.schema.setting import Stage
 from numbaconf.startup import follow_joblib
 
 if TYPE_CHECKING:
-    from numbaconf.cache.code_cache import CodeCache
+    from numbaconf.cache.code_cache import CodeCache, Lookup
 
 # Comparing the mapping behind os.environ takes under a microsecond; decoding it, dozens.
 _RAW_ENVIRON: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
@@ -59,6 +59,7 @@ class Runtime:
         self._notices: deque[Finding] = deque()
         self.subscribers = Subscribers(self._lock)
         self.after_fork: set[Callable[[], None]] = set()
+        self.cache_listeners: list[Callable[[Lookup], None]] = []
         self.numba = Numba()
         self._pools = Pools()
         self._cache_guard = CacheGuard(self.numba, lambda: self.config)
@@ -80,7 +81,9 @@ class Runtime:
         """The first call puts it between Numba and its cache; `cache.mode` then decides."""
         from numbaconf.cache.code_cache import CodeCache  # Most programs never need it.
 
-        self._code_cache = self._code_cache or CodeCache(lambda: self.config)
+        if self._code_cache is None:
+            self._code_cache = CodeCache(lambda: self.config)
+            self._code_cache.listeners = self.cache_listeners
         return self._code_cache
 
     def current(self) -> Config:
@@ -262,6 +265,7 @@ class Runtime:
             raise
         if new.values[CACHE_MODE]:
             self.code_cache()
+        load_tbb_if_needed(new)
         self._notices += notices + [
             frozen(each.variable, each.origin, each.reason) for each in held
         ]

@@ -87,6 +87,9 @@ class Recorder:
     def _follow_runtime(self, module: ModuleType) -> None:
         self._runtime = runtime = module.RUNTIME
         runtime.subscribers.add(lambda diff: self._look(is_urgent=False))
+        runtime.cache_listeners.append(
+            lambda lookup: self._compiles.note(lookup.function, lookup.outcome, lookup.reason)
+        )
 
     def _look_after_tasks(self, queues: ModuleType) -> None:
         """A pool kills its workers, so each is described as it hands in a result."""

@@ -6,7 +6,7 @@ from numbaconf.checks.entries import Entries, Entry, is_on, texts_of
 from numbaconf.checks.host.trial import Trial, on_machine
 from numbaconf.checks.processor import PROBE_FAILED
 from numbaconf.checks.surprises import SURPRISING_VALUE
-from numbaconf.findings import Finding, Impact, Rule
+from numbaconf.findings import NOWHERE, Finding, Impact, Place, Rule
 from numbaconf.machine.capabilities import NUMBA_CUDA_FLOOR, compiled_by
 from numbaconf.machine.description import Machine
 from numbaconf.machine.gpus import Gpu
@@ -55,7 +55,9 @@ _FORCED, _DEFAULT = "NUMBA_FORCE_CUDA_CC", "NUMBA_CUDA_DEFAULT_PTX_CC"
 
 def visible(entries: Entries, machine: Machine) -> Selection:
     driver = machine.nvidia if machine.nvidia and machine.nvidia.gpus else machine.amd
-    return select(driver.gpus if driver else (), texts_of(entries))
+    hip = machine.hip_visible_devices
+    environ = {**texts_of(entries), **({} if hip is None else {"HIP_VISIBLE_DEVICES": hip})}
+    return select(driver.gpus if driver else (), environ)
 
 
 def uses_gpus(entries: Entries) -> bool:
@@ -64,7 +66,7 @@ def uses_gpus(entries: Entries) -> bool:
 
 @on_machine
 def unfit_devices(trial: Trial) -> Iterator[Finding]:
-    entries, machine, _ = trial
+    entries, machine = trial.entries, trial.machine
     if not uses_gpus(entries):
         return
     selection = visible(entries, machine)
@@ -72,7 +74,11 @@ def unfit_devices(trial: Trial) -> Iterator[Finding]:
         if gpu.error:
             message = f"GPU {gpu.index} did not answer: {gpu.error}"
             yield PROBE_FAILED.found(message, "check it with nvidia-smi")
-    if _VISIBLE in entries and not machine.failures.keys() & {"nvidia", "amd"}:
+    is_known = not machine.failures.keys() & {"nvidia", "amd"}
+    if machine.amd and machine.hip_visible_devices is not None and not machine.nvidia:
+        if selection.stopped_at is not None:
+            yield _missing_device("HIP", selection)
+    elif _VISIBLE in entries and is_known:
         yield from _selection(entries[_VISIBLE], selection)
     gpus = [gpu for gpu in selection.gpus if gpu.vendor == "nvidia" and gpu.capability]
     yield from _capabilities(entries, machine, gpus)
@@ -81,22 +87,30 @@ def unfit_devices(trial: Trial) -> Iterator[Finding]:
 
 
 def _selection(entry: Entry, selection: Selection) -> Iterator[Finding]:
-    remaining = ", ".join(map(_named, selection.gpus)) or "no GPU"
     if selection.stopped_at is not None:
-        yield MISSING_DEVICE.found(
-            f"{selection.stopped_at} is not a GPU here, so CUDA is left with {remaining}",
-            "name each GPU once, by an index or a unique UUID prefix, or write -1 for none",
-            _VISIBLE,
-            entry.place,
-        )
+        yield _missing_device("CUDA", selection, entry.place)
     if selection.is_guess and selection.gpus:
         yield AMBIGUOUS_DEVICE.found(
             f"CUDA numbers unlike GPUs fastest first, not as nvidia-smi does; {entry.text} is "
-            f"probably {remaining}",
+            f"probably {_remaining(selection)}",
             "set CUDA_DEVICE_ORDER=PCI_BUS_ID, or use UUIDs",
             _VISIBLE,
             entry.place,
         )
+
+
+def _missing_device(runtime: str, selection: Selection, place: Place = NOWHERE) -> Finding:
+    remaining = _remaining(selection)
+    return MISSING_DEVICE.found(
+        f"{selection.stopped_at} is not a GPU here, so {runtime} is left with {remaining}",
+        "name each GPU once, by an index or a unique UUID prefix, or write -1 for none",
+        f"{runtime}_VISIBLE_DEVICES",
+        place,
+    )
+
+
+def _remaining(selection: Selection) -> str:
+    return ", ".join(map(_named, selection.gpus)) or "no GPU"
 
 
 def _capabilities(entries: Entries, machine: Machine, gpus: list[Gpu]) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from numbaconf.checks.entries import found_at, is_on, value_of
 from numbaconf.checks.host.devices import uses_gpus
 from numbaconf.checks.host.trial import Trial, on_machine
 from numbaconf.checks.running import UNWRITABLE_CACHE
+from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.machine.numba_choices import OURS
 from numbaconf.machine.toolkit import has_nvvm
@@ -22,11 +23,12 @@ BAD_PATH = Rule(
 )
 
 _CACHE, _NO_JIT, _MODE = "NUMBA_CACHE_DIR", "NUMBA_DISABLE_JIT", "NUMBACONF_CACHE_MODE"
+_WAYS = {"conda": "from conda", "wheel": "from a wheel", "system": "on the loader's path"}
 
 
 @on_machine
 def unwritable_cache(trial: Trial) -> Iterator[Finding]:
-    entries, machine, _ = trial
+    entries, machine = trial.entries, trial.machine
     places = [place for place in machine.cache or () if place.role != OURS]
     entry = entries.get(_CACHE)
     chosen = [place for place in places if entry and Path(place.path) == Path(entry.text)]
@@ -49,7 +51,7 @@ def unwritable_cache(trial: Trial) -> Iterator[Finding]:
 @on_machine
 def unusable_store(trial: Trial) -> Iterator[Finding]:
     """The one folder that `cache.mode` uses. An older description has only Numba's beside it."""
-    entries, machine, directory = trial
+    entries, machine, directory, _ = trial
     if is_on(entries, _NO_JIT) or value_of(entries, _MODE, "off") == "off":
         return
     by_role = {place.role: place for place in machine.cache or ()}
@@ -66,7 +68,7 @@ def unusable_store(trial: Trial) -> Iterator[Finding]:
 
 @on_machine
 def bad_paths(trial: Trial) -> Iterator[Finding]:
-    entries, machine, directory = trial
+    entries, machine, directory, _ = trial
     if directory is None:
         return
     has_own_toolkit = machine.toolkit and machine.toolkit.source in ("conda", "wheel")
@@ -88,3 +90,19 @@ def bad_paths(trial: Trial) -> Iterator[Finding]:
                 continue
         message = f"{variable} is {entry.text}, which Numba cannot use on this machine"
         yield BAD_PATH.found(message, f"name {what}", variable, entry.place)
+
+
+@on_machine
+def passed_over_toolkit(trial: Trial) -> Iterator[Finding]:
+    """A CUDA_HOME in the environment is often there for compilers, beside wheels or conda."""
+    entries, machine, directory, _ = trial
+    entry, toolkit = entries.get("CUDA_HOME") or entries.get("CUDA_PATH"), machine.toolkit
+    if not (directory and entry and toolkit and uses_gpus(entries)):
+        return
+    way = _WAYS.get(toolkit.source)
+    is_meant = entry.origin.path or toolkit.source == "system"
+    if way and is_meant and has_nvvm(Path(directory, entry.text)):
+        variable = "CUDA_HOME" if "CUDA_HOME" in entries else "CUDA_PATH"
+        message = f"{variable} is {entry.text}, but Numba first finds {toolkit.path} {way}"
+        help = f"take that toolkit away, or point {variable} at it"
+        yield SURPRISING_VALUE.found(message, help, variable, entry.place)

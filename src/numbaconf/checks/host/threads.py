@@ -1,10 +1,12 @@
 """Whether the thread count and the threading layer suit a machine."""
 
+import os
 from collections.abc import Iterator
 
 from numbaconf.checks.entries import found_at, is_on
 from numbaconf.checks.host.trial import Trial, on_machine
 from numbaconf.findings import Finding, Impact, Rule
+from numbaconf.machine.layers import NEED_TBB, acceptable_layers
 from numbaconf.schema.numba_kinds import LAYERS
 from numbaconf.schema.registry import SETTINGS
 
@@ -29,7 +31,7 @@ _THREADS, _LAYER, _NO_JIT = "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER", "NUMBA
 
 @on_machine
 def too_many_threads(trial: Trial) -> Iterator[Finding]:
-    entries, machine, _ = trial
+    entries, machine = trial.entries, trial.machine
     cores, entry = machine.cores, entries.get(_THREADS)
     is_auto = entry and not SETTINGS[_THREADS].kind.is_portable(entry.origin.text or "")
     if cores is None or is_auto or is_on(entries, _NO_JIT):
@@ -41,28 +43,36 @@ def too_many_threads(trial: Trial) -> Iterator[Finding]:
         cause = f"Slurm allocated {limit}"
     else:
         cause = f"a cgroup quota allows {cores.quota:g}"
+    help = f"set {_THREADS}={limit}"
     if entry is None and machine.omp_num_threads and machine.omp_num_threads < limit:
         limit = machine.omp_num_threads
         cause = f"OMP_NUM_THREADS, which Numba ignores, asks for {limit}"
+        help = (
+            f"if that is to limit the whole job, set {_THREADS}={limit} too; if it is only to "
+            "limit BLAS, all is well, and num_threads: auto says so"
+        )
     if threads > limit:
         message = f"Numba will start {threads} threads, but {cause}"
-        yield found_at(entries, _THREADS, TOO_MANY_THREADS, message, f"set {_THREADS}={limit}")
+        yield found_at(entries, _THREADS, TOO_MANY_THREADS, message, help)
 
 
 @on_machine
 def missing_layer(trial: Trial) -> Iterator[Finding]:
-    entries, machine, _ = trial
+    entries, machine = trial.entries, trial.machine
     entry, loadable = entries.get(_LAYER), machine.threading_layers
     if entry is None or loadable is None or is_on(entries, _NO_JIT):
         return
-    acceptable = {
-        "default": LAYERS,
-        "safe": ("tbb",),
-        "threadsafe": ("tbb", "omp"),
-        "forksafe": ("tbb", "workqueue") if machine.platform == "linux" else LAYERS,
-    }.get(entry.value, (entry.value,))
-    if not set(acceptable) & set(loadable):
+    acceptable = acceptable_layers(entry.value, LAYERS, machine.platform)
+    if set(acceptable) & set(loadable):
+        return
+    if machine.unlisted_tbb and entry.value in NEED_TBB:
+        if trial.is_applied:
+            return  # The runtime loads it.
+        folder = os.path.dirname(machine.unlisted_tbb)
+        message = f"TBB is installed in {folder}, but that is not on the loader's path"
+        help = "write activate: true, so that numbaconf loads it, or add that to LD_LIBRARY_PATH"
+    else:
         needs = "" if entry.value in LAYERS else f" needs {' or '.join(acceptable)}, which"
         message = f"the threading layer {entry.value}{needs} does not load here"
         help = f"install it, or choose a layer that loads: {', '.join(loadable)}"
-        yield MISSING_THREADING_LAYER.found(message, help, _LAYER, entry.place)
+    yield MISSING_THREADING_LAYER.found(message, help, _LAYER, entry.place)

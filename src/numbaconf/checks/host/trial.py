@@ -13,13 +13,17 @@ class Trial(NamedTuple):
     entries: Entries
     machine: Machine
     directory: str | None = None  # With a working directory, the machine is this one.
+    is_applied: bool = True  # Whether numbaconf will apply it, or Numba is left to itself.
 
     def findings(self) -> list[Finding]:
-        entries, machine, directory = self
+        entries, machine, directory, _ = self
+        parts_by_cause: dict[str, list[str]] = {}
+        for part, cause in machine.failures.items():
+            parts_by_cause.setdefault(cause, []).append(part)
         help = "deal with the cause; the checks that need this probe were skipped"
         found = [
-            PROBE_FAILED.found(f"the {part} probe failed: {cause}", help)
-            for part, cause in machine.failures.items()
+            PROBE_FAILED.found(f"the {', '.join(parts)} probe failed: {cause}", help)
+            for cause, parts in parts_by_cause.items()
         ]
         if directory is not None:
             found += before_running.run(entries)

@@ -1,16 +1,51 @@
-"""Prints, as JSON, the threading layers that Numba can load, and where it would try to cache.
+"""Prints, as JSON, what Numba would choose: threading layers, pools, cache folders and toolkit.
 
-The arguments are the variables that bear on the cache, as JSON, and folders of source code.
+The arguments are the path of a TBB that the loader may not know of, and folders of source code.
 """
 
+import ctypes
 import json
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from types import FunctionType
 from typing import Any
+
+own_tbb, *sources = sys.argv[1:]
+
+
+def loads(layer: str) -> bool:
+    try:
+        if layer == "tbb":
+            import_module("numba.np.ufunc.parallel")._check_tbb_version_compatible()
+        import_module(f"numba.np.ufunc.{layer if layer == 'workqueue' else f'{layer}pool'}")
+    except ImportError:
+        return False
+    return True
+
+
+def layers() -> list[str]:
+    return list(filter(loads, ("tbb", "omp", "workqueue")))
+
+
+def unlisted_tbb() -> str | None:
+    if not own_tbb or loads("tbb"):
+        return None
+    with suppress(OSError):
+        ctypes.CDLL(own_tbb)
+    return own_tbb if loads("tbb") else None
+
+
+def pools() -> dict[str, int]:
+    found = import_module("threadpoolctl").threadpool_info()
+    return {each["internal_api"]: each["num_threads"] for each in found}
+
+
+def cache() -> list[list[tuple[str, str]]]:
+    return [cache_folders(source) for source in sources]
 
 
 def cache_folders(source: str) -> list[tuple[str, str]]:
@@ -28,24 +63,27 @@ def cache_folders(source: str) -> list[tuple[str, str]]:
     return tried
 
 
+def nvvm() -> tuple[str, str | None]:
+    """How Numba finds the toolkit's compiler, and where. numba-cuda asks cuda-pathfinder."""
+    paths = import_module("numba.cuda.cuda_paths")
+    find = getattr(paths, "_get_nvvm_path_decision", None) or paths._get_nvvm_path
+    try:
+        way, path = find()
+    except RuntimeError as error:
+        if "NotFound" not in type(error).__name__:
+            raise
+        return "", None
+    return way, path
+
+
+def answer(question: Callable[[], object]) -> dict[str, object]:
+    try:
+        return {"value": question()}
+    except Exception as error:
+        return {"error": f"{type(error).__name__}: {error}"}
+
+
 os.chdir(os.path.dirname(__file__))  # Away from a .numba_config.yaml that may break the import.
 warnings.simplefilter("ignore")
-for name, text in json.loads(sys.argv[1]).items():
-    os.environ.pop(name, None)
-    os.environ.update({name: text} if text else {})
-parallel = import_module("numba.np.ufunc.parallel")
-
-layers = []
-for layer, module in {"tbb": "tbbpool", "omp": "omppool", "workqueue": "workqueue"}.items():
-    try:
-        if layer == "tbb":
-            parallel._check_tbb_version_compatible()
-        import_module(f"numba.np.ufunc.{module}")
-    except ImportError:
-        continue
-    layers.append(layer)
-try:
-    folders: object = [cache_folders(source) for source in sys.argv[2:]]
-except AttributeError as error:
-    folders = str(error)
-print(json.dumps({"layers": layers, "cache": folders}))
+import_module("numba")
+print(json.dumps({ask.__name__: answer(ask) for ask in (layers, unlisted_tbb, pools, cache, nvvm)}))
