@@ -2,13 +2,11 @@
 
 import json
 import os
-import signal
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 TIMEOUT_SECONDS = 20.0
 _SCRIPTS = Path(__file__).with_name("scripts")
@@ -18,8 +16,16 @@ class ProbeError(RuntimeError):
     """A part of the machine could not be examined."""
 
 
-def run(command: Sequence[str], **variables: str | None) -> subprocess.CompletedProcess[str]:
+class Output(NamedTuple):
+    stdout: str
+    stderr: str
+
+
+def run(command: Sequence[str], **variables: str | None) -> Output:
     """Run a command with these variables changed; `None` unsets one."""
+    import signal  # Every start-up imports this module, and few run anything.
+    import subprocess
+
     # The configuration under examination must not break the examination.
     environ = {name: text for name, text in os.environ.items() if not name.startswith("NUMBA_")}
     changed = environ | variables | {"NUMBACONF_ACTIVATE": "0"}
@@ -47,12 +53,10 @@ def run(command: Sequence[str], **variables: str | None) -> subprocess.Completed
         raise ProbeError(f"{cause}: {last_words}" if last_words else cause)
     if process.returncode:
         raise ProbeError(last_words or f"exit status {process.returncode}")
-    return subprocess.CompletedProcess(command, 0, stdout, stderr)
+    return Output(stdout, stderr)
 
 
-def run_script(
-    name: str, *arguments: str, **variables: str | None
-) -> subprocess.CompletedProcess[str]:
+def run_script(name: str, *arguments: str, **variables: str | None) -> Output:
     """Run one of `scripts/`; -P keeps the working directory's modules out of it."""
     return run([sys.executable, "-P", str(_SCRIPTS / f"{name}.py"), *arguments], **variables)
 
