@@ -96,7 +96,7 @@ def install() -> None:
     if not is_installed():  # Some environments read their .pth files twice.
         HOOK.before_import("numba", _activate)
         if "NUMBACONF_EXPORTS" in os.environ:  # Under `config run`, only workers may import Numba.
-            follow_joblib()
+            keep_worker_limits()
         if folder := os.environ.get("NUMBACONF_TRACE"):
             __import__("numbaconf.tracing.recorder", fromlist=["*"]).Recorder(folder)
 
@@ -105,11 +105,14 @@ def is_installed() -> bool:
     return HOOK.waits_for("numba")
 
 
-def follow_joblib() -> None:
-    def cap(backends: "ModuleType") -> None:
-        __import__("numbaconf.adapter.joblib", fromlist=["*"]).let_joblib_cap(backends)
+def keep_worker_limits() -> None:
+    """Have joblib and Dask, if they are ever imported, see through our exports."""
 
-    HOOK.after_import("joblib._parallel_backends", cap)
+    def limits() -> "ModuleType":
+        return __import__("numbaconf.adapter.worker_limits", fromlist=["*"])
+
+    HOOK.after_import("joblib._parallel_backends", lambda module: limits().let_joblib_cap(module))
+    HOOK.after_import("distributed.nanny", lambda module: limits().let_dask_cap(module))
 
 
 def _activate(numba: "ModuleType") -> None:

@@ -78,7 +78,7 @@ if __name__ == "__main__":
 def test_every_worker_gets_the_configuration_and_drift_is_found(monkeypatch):
     # Or a LocalCluster closes any worker that is restarting 15 seconds after an earlier restart.
     monkeypatch.setenv("DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT", "1h")
-    run(sys.executable, write(SCRIPT, "cluster.py"))
+    assert "frozen-setting]" not in run(sys.executable, write(SCRIPT, "cluster.py")).stderr
 
 
 def test_drift_reports_a_worker_that_the_plugin_cannot_reach():

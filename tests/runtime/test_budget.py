@@ -5,7 +5,7 @@ import os
 import sys
 
 import pytest
-from support import PYTHONS, config, in_new_process, on_each_release, python, run, write
+from support import PYTHONS, config, in_new_process, on_each_release, run, write
 
 import numbaconf
 from numbaconf.machine import launchers
@@ -150,15 +150,19 @@ def test_xdists_workers_each_take_a_share():
     assert "1 passed" in run(sys.executable, "-m", "pytest", "-n2").stdout
 
 
-def test_dasks_workers_count_themselves():
+@pytest.mark.parametrize("first", ["", "import numba"])
+def test_dasks_workers_count_themselves_and_keep_dasks_limit_on_blas(first):
     write("threads: {total: 6}")
-    code = f"""{POOLS}
+    code = f"""{first}
+{POOLS}
 from distributed import Client
+from numbaconf.dask import drift
 
-with Client(n_workers=2, host="127.0.0.1", dashboard_address=None) as client:
-    print(*client.run(pools).values())
+if __name__ == "__main__":
+    with Client(n_workers=2, host="127.0.0.1", dashboard_address=None) as client:
+        print(*client.run(pools).values(), drift(client))
 """
-    assert python(code).stdout == "(3, 1) (3, 1)\n"  # Dask itself sets BLAS's variables to 1.
+    assert run(sys.executable, write(code, "job.py")).stdout == "(3, 1) (3, 1) {}\n"
 
 
 @on_each_release

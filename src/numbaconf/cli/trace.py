@@ -67,7 +67,8 @@ def _text(run: Run, findings: list[Finding]) -> Iterator[str]:
     ending = f", and ended with status {run.status}" if run.status else ""
     yield f"\nThe command took {run.seconds:.1f} s{ending}."
     built = counted(len(functions), "function")
-    yield f"It spent {seconds:.1f} s on compiling or loading {built}, {hits} from the cache."
+    who = "Its processes together" if len(run.processes) > 1 else "It"
+    yield f"{who} spent {seconds:.1f} s on compiling or loading {built}, {hits} from the cache."
     yield from table(
         _function_row(each, functions[0]["seconds"]) for each in functions[:_FUNCTIONS]
     )

@@ -29,7 +29,7 @@ from numbaconf.runtime.pools import Pools, load_tbb_if_needed
 from numbaconf.runtime.subscribers import Subscribers
 from numbaconf.schema.registry import BY_ATTRIBUTE
 from numbaconf.schema.setting import Stage
-from numbaconf.startup import follow_joblib
+from numbaconf.startup import keep_worker_limits
 
 if TYPE_CHECKING:
     from numbaconf.cache.code_cache import CodeCache, Lookup
@@ -65,7 +65,7 @@ class Runtime:
         self._cache_guard = CacheGuard(self.numba, lambda: self.config)
         self._code_cache: CodeCache | None = None
         self.numba.follow(self._owns_file, self._restore_exports)
-        follow_joblib()
+        keep_worker_limits()
         if hasattr(os, "register_at_fork"):
             acquire, release = self._lock.acquire, self._lock.release
             os.register_at_fork(
@@ -266,9 +266,9 @@ class Runtime:
         if new.values[CACHE_MODE]:
             self.code_cache()
         load_tbb_if_needed(new)
-        self._notices += notices + [
-            frozen(each.variable, each.origin, each.reason) for each in held
-        ]
+        if tell is not _keep_quiet:
+            notices += [frozen(each.variable, each.origin, each.reason) for each in held]
+        self._notices += notices
         return diff
 
     def _update_numba(
@@ -324,7 +324,7 @@ class Runtime:
 
 
 def _keep_quiet(findings: list[Finding]) -> None:
-    """For findings that another process has told already."""
+    """For findings that another process has told already, or will act on."""
 
 
 def _is_inside(function: Callable[..., object]) -> bool:

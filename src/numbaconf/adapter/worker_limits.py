@@ -1,4 +1,7 @@
-"""Keeps our thread counts from passing for the user's in joblib, which would then not cap them."""
+"""Keeps the limits that joblib and Dask put on their workers' threads.
+
+Both leave a variable alone if it is set, and would take one that we exported for the user's.
+"""
 
 import os
 from types import ModuleType
@@ -26,3 +29,20 @@ def let_joblib_cap(backends: ModuleType) -> None:
         return environ
 
     base._prepare_worker_env = prepare_capped
+
+
+def let_dask_cap(nanny: ModuleType) -> None:
+    """Give its workers the counts in Dask's own configuration, as if we had exported none."""
+    read: Any = getattr(nanny, "_get_env_variables", None)
+    if read is None or read.__module__ == __name__:
+        return
+
+    def read_without_ours(key: str) -> dict[str, str]:
+        environ: dict[str, str] = read(key)
+        exports = Exports.recorded_in(os.environ)
+        for name, (theirs, ours) in exports.replaced.items() if exports else ():
+            if ours and environ.get(name) == ours:
+                environ[name] = theirs or str(nanny.dask.config.get(key)[name])
+        return environ
+
+    vars(nanny)["_get_env_variables"] = read_without_ours
