@@ -7,7 +7,7 @@ from timing import CONFIG, medians, project
 with project():
     for command, baseline, target in (
         ("validate", ["-c", "import pydantic_settings, yaml"], 1.3),
-        ("doctor", ["-m", "numba", "-s"], 1.5),
+        ("doctor", ["-m", "numba", "-s"], 1.0),
     ):
         ours, theirs = medians([[CONFIG, command], [sys.executable, *baseline]])
         print(

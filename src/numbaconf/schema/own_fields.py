@@ -38,7 +38,7 @@ class Size(Kind):
             spellings.reverse()
         factors = {unit.lower(): factor for unit, factor in _UNITS.items()}
         factor = next((factors[each] for each in spellings if each in factors), None)
-        if not match or factor is None:
+        if not match or factor is None or (factor == 1 and "." in match[1]):
             raise self.invalid()
         if (size := round(float(match[1]) * factor)) < 1:
             raise Invalid("write a size above zero; mode: off stores nothing")
