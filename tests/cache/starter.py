@@ -4,15 +4,17 @@ It reads a request from each line of its input, and answers with the exit status
 and Numba afresh would take most of the time of these tests.
 """
 
+import gc
 import json
 import os
 import runpy
 import sys
 import traceback
 
-from numba.core.registry import cpu_target
+import numba
 
 import numbaconf
+import numbaconf.cache.lookups
 from numbaconf.runtime.runtime import RUNTIME
 
 
@@ -40,7 +42,8 @@ def run(script, directory, environ, report, early):
 
 
 if __name__ == "__main__":
-    cpu_target.target_context.refresh()
+    numba.njit(lambda: None)()  # The first compile loads most of Numba.
+    gc.freeze()  # Or each fork would copy every object as it collects.
     for line in sys.stdin:
         if child := os.fork():
             print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

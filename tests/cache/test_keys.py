@@ -120,6 +120,73 @@ def test_a_hit_fixes_the_globals_of_callees_as_a_compile_does(twice):
     assert warm.outcomes == {"hit"}
 
 
+def test_a_hit_fixes_them_even_if_the_callee_came_first_when_it_was_stored(start):
+    code = """
+        G = 1
+        g = njit(lambda x: x + G)
+        if os.environ.get("FIRST"):
+            g(0)
+        njit(lambda x: g(x))(0)
+        G = 2
+        print(g(0))
+    """
+    start(code, FIRST="1")
+    run = start()
+    assert (run.out, run.outcomes) == ("1", {"hit"})
+
+
+def test_a_callee_compiled_before_an_extension_was_registered(start):
+    code = """
+        g = njit(lambda x: abs(x))
+        if os.environ.get("FIRST"):
+            g(1.0)
+        @numba.extending.lower_builtin(abs, numba.float64)
+        def seven(context, *_): return context.get_constant(numba.float64, 7.0)
+        print(njit(lambda x: g(x))(1.0))
+    """
+    assert [start(code, FIRST="1").out, start().out] == ["1.0", "7.0"]
+
+
+def test_one_programs_fastmath_does_not_reach_another(start):
+    code = """
+        def invert(z): return 1 / z
+        if os.environ.get("FIRST"):
+            njit(invert, fastmath=True)(1j)
+        print(njit(invert)(0.3 + 0.7j), njit(invert)(complex("nan+1j")))
+    """
+    start(code, FIRST="1")
+    run = start()
+    assert (run.out, run.outcomes) == (start(mode=None).out, {"hit"})
+
+
+def test_an_extension_that_reads_annotations(start):
+    code = """
+        class Row:
+            value: numba.int8 if os.environ.get("SMALL") else numba.int16
+        def g(): ...
+        @numba.extending.overload(g)
+        def _():
+            bits = Row.__annotations__["value"].bitwidth
+            return lambda: bits
+        print(njit(lambda: g())())
+    """
+    assert [start(code, SMALL="1").out, start().out] == ["8", "16"]
+
+
+def test_an_intrinsic_that_names_llvms_types_is_cached(twice):
+    warm = twice("""
+        from llvmlite import ir
+        WORD = ir.PointerType(ir.IntType(24))
+        @numba.extending.intrinsic
+        def g(context, x):
+            def emit(context, builder, signature, arguments):
+                return builder.ptrtoint(builder.inttoptr(arguments[0], WORD), arguments[0].type)
+            return x(x), emit
+        print(njit(lambda x: g(x))(5))
+    """)
+    assert warm.outcomes == {"hit"}
+
+
 def test_a_callee_keeps_the_flags_of_its_first_caller(start):
     code = """
         g = njit(lambda x: 1 / x)
@@ -184,6 +251,11 @@ def test_a_module_named_like_one_of_pythons_is_followed(start):
             "def g(): ...\n@numba.extending.overload(g)\n"
             "def _():\n    import main_data\n    return lambda: 1.0",
             "imports main_data",
+        ),
+        (
+            "def g(): ...\n@numba.extending.overload(g)\n"
+            "def _():\n    from numba import config\n    return lambda: 1.0",
+            "imports numba.config",
         ),
         (
             "def g(): ...\n@numba.extending.overload(g)\n"

@@ -4,6 +4,7 @@ import re
 from functools import cached_property
 from typing import Any
 
+import llvmlite.ir
 import numba
 from numba.core import base, datamodel, ir, serialize, types, withcontexts
 from numba.core.ccallback import CFunc
@@ -40,6 +41,8 @@ def parts_of(value: Any) -> tuple[Any, ...] | None:
             and not isinstance(getattr(type(value), name, None), cached_property)
         }
         return type(value), without_addresses(value.name), fields
+    if isinstance(value, llvmlite.ir.Type | llvmlite.ir.Constant):  # They note their text in use.
+        return "LLVM", str(value), getattr(value, "elements", None)
     if isinstance(value, JitClassType):
         return "jitclass", value.class_type
     if isinstance(value, templates.Signature):

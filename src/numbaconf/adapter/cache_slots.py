@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from numba.core import bytecode, caching, codegen, registry
+from numba.core import bytecode, caching, codegen, cpu, registry
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.np.ufunc import ufuncbuilder
@@ -151,6 +151,7 @@ def install(handler: Handler) -> None:
     wrap(_GufuncWrapper, "__init__", _make_gufunc_wrapper)
     wrap(ufuncbuilder, "build_ufunc_wrapper", _build_ufunc_wrapper)
     wrap(codegen.CPUCodeLibrary, "__init__", _make_library)
+    wrap(cpu.CPUContext, "compile_subroutine", _compile_helper)
     next(bytecode.FunctionIdentity._unique_ids)
 
     with global_compiler_lock:
@@ -189,6 +190,19 @@ def _enable_caching(name: str, handler: Handler, original: Any, owner: Any) -> N
 def _make_library(handler: Handler, original: Any, library: Any, *args: Any, **kwargs: Any) -> None:
     original(library, *args, **kwargs)
     handler.library_created(library)
+
+
+def _compile_helper(handler: Handler, original: Any, context: Any, *args: Any, **kws: Any) -> Any:
+    """Numba reuses a helper, such as complex division, with the flags of its first caller.
+
+    One program's fastmath would then reach another through an entry, so we keep them apart.
+    """
+    flags = frozenset(getattr(context.fastmath, "flags", ())), context.enable_boundscheck
+    if any(flags) and handler.is_in_charge():
+        helpers = context.cached_internal_func.setdefault(flags, {})
+        helpers[flags] = helpers  # For the helpers of helpers.
+        context = context.subtarget(cached_internal_func=helpers)
+    return original(context, *args, **kws)
 
 
 def _make_gufunc_wrapper(

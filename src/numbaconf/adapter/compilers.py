@@ -83,13 +83,15 @@ class Compiler:
 
     def compile(self, signature: Any, inherited: Mapping[str, Any]) -> None:
         """Compile, or load, as if for a caller with these flags."""
+        if split_signature(signature)[0] in (each.signature.args for each in self.results):
+            return
         flags = compiler.Flags()
         for name, value in inherited.items():
             setattr(flags, name, value)
         with ConfigStack().enter(flags):
             if self.kind == "jit":
                 self.owner.compile(signature)
-            elif split_signature(signature)[0] not in (each.args for each in self.owner.overloads):
+            else:
                 self.ufunc.add(signature)
 
 

@@ -3,6 +3,7 @@
 import dis
 import enum
 import hashlib
+import inspect
 import logging
 import random
 import sys
@@ -45,10 +46,12 @@ _CLOSED_MODULES = {
     *("itertools", "logging", "math", "numbers", "operator", "random", "re", "reprlib", "string"),
     *("struct", "sys", "textwrap", "types", "typing", "warnings", "weakref"),
 }
+_CHANGING_MODULES = {"sys", "numba.config", "numba.core.config"}  # No release fixes their values.
 _OUTSIDE_FUNCTIONS = {
     *("builtins.eval", "builtins.exec", "builtins.globals", "builtins.id", "builtins.__import__"),
     *("sys._getframe", "numba.core.extending.get_cython_function_address"),
-    *("llvmlite.binding.dylib.address_of_symbol", "numpy.load", "numpy.loadtxt", "numpy.fromfile"),
+    *("llvmlite.binding.dylib.address_of_symbol", "builtins.input", "numpy.load", "numpy.loadtxt"),
+    *("numpy.fromfile", "numpy.fromregex", "numpy.genfromtxt", "numpy.memmap"),
 }
 _IDLE_ATTRIBUTES = {
     *("__annotations__", "__annotate_func__", "__annotations_cache__", "__dict__", "__doc__"),
@@ -192,7 +195,7 @@ def _released_name(value: Any) -> str | None:
     """The name of a function or class that comes with Python, Numba, llvmlite or NumPy."""
     if isinstance(value, ModuleType):  # It is passed around, so any of its attributes may be read.
         home, name = value.__name__, ""
-        if not is_released(home) or home in ("sys", "numba.core.config"):
+        if not is_released(home) or home in _CHANGING_MODULES:
             return None
     elif not callable(value) or not isinstance(name := getattr(value, "__name__", ""), str):
         return None
@@ -261,8 +264,16 @@ def _parts_of_code(code: CodeType) -> tuple[Any, ...]:
     return digest_of(ascii((code.co_code, code.co_exceptiontable, counts, names))), code.co_consts
 
 
+def _annotations(node: Any) -> str:
+    """An extension may read them, as it does through `dataclasses.fields`."""
+    try:
+        return without_addresses(inspect.get_annotations(node))
+    except NameError:  # From Python 3.14, they are evaluated only now.
+        return ""
+
+
 def _aspects_of_class(kind: type) -> Iterator[tuple[str, object]]:
-    yield "the definition", (type(kind), kind.__bases__, is_importable(kind))
+    yield "the definition", (type(kind), kind.__bases__, is_importable(kind), _annotations(kind))
     for name, value in sorted(vars(kind).items()):
         if name not in _IDLE_ATTRIBUTES and not is_bookkeeping(kind, name):
             yield f"the attribute {name}", value
@@ -281,11 +292,10 @@ def _aspects_of_function(function: FunctionType) -> Iterator[tuple[str, object]]
         yield "the code", code.co_qualname
         yield from ((f"the variable {name}", value) for name, value in cells.items())
         return
-    yield "the code", (code, function.__name__, vars(function))
+    yield "the code", (code, function.__name__, vars(function), _annotations(function))
     for scope, name, *attributes in _reads(code):
         if scope == "import":
-            if not is_released(name) or _looks_outside(name):
-                raise Uncacheable(f"imports {name} as it runs")
+            _check_import(name, code)
             continue
         if scope == "global":
             builtins: Mapping[str, Any] = function.__builtins__
@@ -298,6 +308,15 @@ def _aspects_of_function(function: FunctionType) -> Iterator[tuple[str, object]]
             name += f".{attributes[0]}"
             value = getattr(value, attributes.pop(0), UNDEFINED)
         yield f"the {scope} {name}", value
+
+
+def _check_import(module: str, code: CodeType) -> None:
+    """What an extension imports as it runs is not followed, so a release must vouch for it."""
+    if not is_released(module) or _looks_outside(module):
+        raise Uncacheable(f"imports {module} as it runs")
+    for name in (module, *(f"{module}.{each}" for each in code.co_names)):
+        if name in _CHANGING_MODULES or name in _OUTSIDE_FUNCTIONS:
+            raise Uncacheable(f"imports {name} as it runs")
 
 
 @lru_cache(maxsize=4096)

@@ -42,6 +42,7 @@ class Build:
     signature: Any
     inherited: dict[str, Any]
     is_declared: bool  # Whether its return type was dictated.
+    extensions: int  # How many ambient ones there were.
     address: Address | None = None  # Once it is in the cache.
     was_loaded: bool = False
 
@@ -55,7 +56,6 @@ class Key:
     callees: list[Compiler]
     modules: set[str]  # Those whose functions it reaches.
     recursion: list[str]  # The callees that are being compiled.
-    extensions: int  # How many ambient ones there were.
     settings: object
 
 
@@ -90,16 +90,17 @@ class Keys:
         for label, value in self._earlier_code(callees, inherited, reached):
             fingerprint.add(label, value)
 
-        build = Build(next(self._serials), signature, inherited, returned is not None)
+        is_declared = returned is not None
+        build = Build(next(self._serials), signature, inherited, is_declared, len(self._ambient))
         modules = {home_of(each) for each in reached if isinstance(each, FunctionType)}
         busy = [each for each in callees if each.is_compiling and each.owner is not compiler.owner]
         recursion = [name_of(each.owner) for each in busy]
-        return Key(fingerprint, build, callees, modules, recursion, len(self._ambient), _settings())
+        return Key(fingerprint, build, callees, modules, recursion, _settings())
 
     def confirm(self, key: Key, compiler: Compiler, library: Any) -> None:
         """Raise `Uncacheable` unless what has just been compiled is what the key describes."""
         self._refresh_extensions()
-        if len(self._ambient) != key.extensions:
+        if len(self._ambient) != key.build.extensions:
             raise Uncacheable("an extension was registered while it was being compiled")
         again = Fingerprint(self._extensions)
         again.add("", [compiler.function, *filter(is_node, key.fingerprint.objects)])
@@ -172,9 +173,10 @@ class Keys:
         }
         for callee in callees:
             rows = [
-                without_addresses(result.signature) + _spelled(build.inherited)
+                (without_addresses(result.signature), _spelled(build.inherited), build.extensions)
                 for result in callee.results
                 if (build := self.builds[result.library]).is_declared
+                or build.extensions != len(self._ambient)
                 or callee.picks_among_results
                 or varying.difference(callee.options)
             ]

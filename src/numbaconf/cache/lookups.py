@@ -214,7 +214,7 @@ class _Lookup:
                 self._keys.confirm(self.key, self._compiler, result.library)
                 objects = self.key.fingerprint.objects
                 function = Function.of(result, objects, self._stored_callees())
-                payload = machine_code.dumps((function, self._callees_compiled()), objects)
+                payload = machine_code.dumps((function, self._callees_of(result)), objects)
             except Uncacheable as error:
                 self._tell("off", f"it cannot be cached because {error}")
                 raise
@@ -232,14 +232,15 @@ class _Lookup:
         builds = self._keys.builds
         return [each for each in results if each.library in builds and builds[each.library].address]
 
-    def _callees_compiled(self) -> list[tuple[int, Any, dict[str, Any]]]:
-        """Those that this compile led to, in order. Which loops a ufunc has changes its results."""
+    def _callees_of(self, caller: Any) -> list[tuple[int, Any, dict[str, Any]]]:
+        """Those that its compile leads to, in order. Which loops a ufunc has changes results."""
+        linked = set(machine_code.linked_into(caller.library))
         builds = [
             (build, position)
             for position, callee in enumerate(self.key.callees)
             for result in callee.results
             if (build := self._keys.builds.get(result.library))
-            and build.serial > self.key.build.serial
+            and (build.serial > self.key.build.serial or result.library in linked)
             and (build.address or callee.kind == "ufunc")
         ]
         builds.sort(key=lambda each: each[0].serial)
