@@ -232,6 +232,8 @@ def test_a_module_named_like_one_of_pythons_is_followed(start):
         write(f"import numba\nf = numba.njit(lambda: {number})", "colorsys.py")
         code = "import sys; sys.modules.pop('colorsys', 0); import colorsys\n"
         assert start(code + "print(njit(lambda: colorsys.f())())").out == str(number)
+        plug_in = "import runpy; print(runpy.run_path('colorsys.py', run_name='signal')['f']())"
+        assert start(plug_in).out == str(number)
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,9 @@ def platform() -> dict[str, object]:
     return {
         "the release of Python": (sys.implementation.cache_tag, tuple(sys.version_info)),
         "the build of Python": getattr(sys, "abiflags", ""),
+        "Python's option -O": bool(sys.flags.optimize),  # It strips Numba's own assertions.
         "the release of Numba": numba.__version__,
+        "the build of Numba": getattr(numba._helperlib, "LAPACK_BUILD_ILP64", 0),
         "the release of llvmlite": (llvmlite.__version__, llvmlite.binding.llvm_version_info),
         "the release of NumPy": numpy.__version__,
         "whether SciPy is installed": "scipy" in sys.modules or bool(find_spec("scipy")),

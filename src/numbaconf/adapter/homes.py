@@ -10,9 +10,12 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 def home_of(thing: Any) -> str:
     """The name of the module that a function or class was written in, or ""."""
-    if isinstance(thing, FunctionType):  # functools.wraps rewrites __module__.
-        return str(thing.__globals__.get("__name__") or "")
-    return str(getattr(thing, "__module__", None) or "")
+    if not isinstance(thing, FunctionType):
+        return str(getattr(thing, "__module__", None) or "")
+    name = str(thing.__globals__.get("__name__") or "")  # functools.wraps rewrites __module__.
+    # A plug-in loaded from a file such as signal.py only shares its name with Python's module.
+    is_imported = getattr(sys.modules.get(name), "__dict__", None) is thing.__globals__
+    return name if is_imported or name not in sys.stdlib_module_names else ""
 
 
 def is_numbas(module: str) -> bool:
