@@ -46,5 +46,5 @@ with project():
         peak = int(subprocess.check_output([sys.executable, "-c", PEAK, *scan]))
         print(
             f"{last:,} files: start-up plus {(ours - start_up) * 1e3:.0f} ms, "
-            f"{(ours - start_up) / theirs:.1f} times grep (target: at most 5); peak {peak} MiB"
+            f"{(ours - start_up) / theirs:.1f} times grep (target: at most 3); peak {peak} MiB"
         )

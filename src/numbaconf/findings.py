@@ -46,6 +46,8 @@ class Edit(NamedTuple):
     start: int
     end: int
     text: str
+    reads_as: str = ""  # The name or value that the file's reader must then find there.
+    checked: int = 0  # The hash of the text in which the fault was found.
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,7 @@ NUMBA_PARALLEL=1 OTHER=2
 ls; set -e -a; . ./.env; set +a
 NUMBA_PLAIN=1; NUMBA_NOGIL=1; export NUMBA_NOGIL # <unknown-variable>
 singularity exec --env NUMBA_NUM_THREADS=4,NUMBA_OPT=9 a.sif job # <invalid-value>
-sbatch --export CUDA_VISIBLE_DEVICES=0,1,NUMBA_OPT=9 job # <invalid-value>
+sbatch --export CUDA_VISIBLE_DEVICES=0,NUMBA_OPT=9 job # <invalid-value>
 sudo -u app NUMBA_OPT=9 job # <invalid-value>
 mpirun -x NUMBA_OPT=9 job # <invalid-value>
 xargs -I{} env CUDA_VISIBLE_DEVICES={} NUMBA_OPT=@OPT@ job
@@ -145,7 +145,7 @@ NUMBA_OPT=9'
 
 export NUMBA_BOUNDSCHECK = "on" # <misread-value>
 NUMBA_NUM_THREADS=${CPUS}
-NUMBA_DEBUG: 1 # <invalid-syntax>
+NUMBA_DEBUG 1 # <invalid-syntax>
 NUMBA_OPT=<a level>
 """
 PYTHON = """\

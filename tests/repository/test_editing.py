@@ -2,14 +2,15 @@
 
 import difflib
 import os
+import re
 import stat
 from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support import FILE, config, findings, run, write
+from support import FILE, config, findings, python, rules_in, run, write
 
 BLOCKS = [
     "# caf\xe9\n",
@@ -86,7 +87,7 @@ def test_set_and_unset(before, key, profile):
 def test_fix(before):
     behind_a_link(before)
     after = edited("validate", "--fix")
-    assert findings() == []
+    assert set(rules_in()) <= {"byte-order-mark"}
     assert all(
         line.startswith(("opt", "NUMBA_", "threading", "  - "))
         for line in lines_lost(before, after)
@@ -146,6 +147,7 @@ def test_init_then_set():
     assert text.count("$schema=.numba_config.schema.json") == 1
     assert Path(".numba_config.schema.json").read_text() == config("schema").stdout
     assert yaml.safe_load(text) == {
+        "activate": True,
         "cuda": {"visible_devices": "-1"},
         "profiles": {"no": {"num_threads": "auto"}},
     }
@@ -171,3 +173,112 @@ def test_init_does_not_hide_the_repositorys_file(monkeypatch):
         os.mkdir(folder)
     monkeypatch.chdir("sub")
     assert (config("init").exit_code, os.listdir()) == (1, [])
+
+
+def test_init_keeps_what_an_existing_file_means():
+    write("debug: 1\n")
+    assert "config set activate true" in config("init").stderr
+    assert yaml.safe_load(Path(FILE).read_text()) == {"debug": 1}
+
+
+def test_the_templates_examples_are_right():
+    config("init")
+    head, examples = Path(FILE).read_text().split("#\n")
+    write(head + re.sub(r"(?m)^# ", "", examples))
+    assert {"activate", "threads", "cache", "profiles"} < set(yaml.safe_load(Path(FILE).read_text()))
+    assert findings() == []
+
+
+def test_init_writes_through_no_link_out_of_the_tree():
+    outside = write("precious", "../outside.json")
+    Path(".numba_config.schema.json").symlink_to(outside)
+    assert (config("init").exit_code, outside.read_text()) == (1, "precious")
+    assert not os.path.exists(FILE)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "stored"),
+    [
+        ("activate", "yes", {"activate": True}),
+        ("cache.mode", "off", {"cache": {"mode": "off"}}),
+        ("cache.skip", "a,b.c", {"cache": {"skip": "a,b.c"}}),
+        ("threads.blas", "auto", {"threads": {"blas": "auto"}}),
+        ("NUMBACONF_THREADS_WORKERS", "4", {"threads": {"workers": 4}}),
+    ],
+)
+def test_every_section_can_be_set_and_unset(key, value, stored):
+    assert config("set", key, value).exit_code == 0
+    assert (yaml.safe_load(Path(FILE).read_text()), findings()) == (stored, [])
+    assert config("unset", key).exit_code == 0
+    assert (config("show").stdout.count(FILE + ":"), findings()) == (0, [])
+
+
+def test_auto_becomes_the_default_once_the_file_is_active():
+    refused = config("set", "num_threads", "auto")
+    assert (refused.exit_code, os.listdir()) == (1, [])
+    assert "config set activate true" in refused.stderr
+    for command in (["activate", "true"], ["num_threads", "auto"]):
+        assert config("set", *command).exit_code == 0
+    assert findings() == []
+
+
+@settings(max_examples=50)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=8))
+@example("😀")
+def test_any_text_that_is_set_reads_back(text):
+    write("debug: 1  # é\n")
+    assert config("set", "cache_dir", f"~/{text}x", "--profile", "p").exit_code == 0
+    loaded = yaml.safe_load(Path(FILE).read_bytes())
+    assert loaded == {"debug": 1, "profiles": {"p": {"cache_dir": f"~/{text}x"}}}
+    assert config("validate").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "status"),
+    [
+        ("debug: 1\n", "nosuch", 2),
+        ("debug: 1\n", "cache.nosuch", 2),
+        ("debug: 1\n", "opt", 0),
+        ("profiles:\n  ci: {debug: 1}\n", "profiles", 1),
+        ("cuda:\n  home: /a\n", "cuda", 1),
+        ("threading_layer_priority:\n  - omp\n  # why\n  - tbb\n", "threading_layer_priority", 1),
+    ],
+)
+def test_unset_removes_no_more_than_it_was_asked_to(text, key, status):
+    file = write(text)
+    assert (config("unset", key).exit_code, file.read_text()) == (status, text)
+
+
+def test_unset_removes_a_misspelt_key():
+    file = write("nosuch: 1\ndebug: 1\n")
+    assert (config("unset", "nosuch").exit_code, file.read_text()) == (0, "debug: 1\n")
+
+
+@pytest.mark.parametrize("command", [["set", "opt", "1"], ["unset", "debug"]])
+@pytest.mark.parametrize("text", ["debug: !!bool 1", "debug: 2024-13-45", "debug: !!int x"])
+def test_a_value_that_yaml_cannot_make_is_a_finding(command, text):
+    file = write(text)
+    result = config(*command)
+    assert (result.exit_code, file.read_text()) == (1, text)
+    assert "invalid-syntax" in result.stderr
+
+
+def test_a_first_set_that_fails_leaves_nothing(monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: os.stat("missing"))
+    assert (config("set", "opt", "1").exit_code, os.listdir()) == (2, [])
+
+
+def test_edits_at_the_same_moment_all_land():
+    code = """
+        import os, sys
+        from numbaconf.cli import edit
+        for name in "abcd":
+            if os.fork() == 0:
+                for number in range(5):
+                    arguments = ["debug", "1", "--profile", f"{name}{number}"]
+                    edit.set_key.main(arguments, standalone_mode=False)
+                os._exit(0)
+        sys.exit(any([os.wait()[1] for _ in "abcd"]))
+    """
+    python(code)
+    assert len(yaml.safe_load(Path(FILE).read_text())["profiles"]) == 20

@@ -39,7 +39,6 @@ def test_the_scan_skips_what_is_not_the_projects_own(tmp_path):
     Path("link").symlink_to("../outside")
     Path(FILE).symlink_to(f"../outside/{FILE}")
     os.mkfifo("pipe.sh")
-    write("env: {NUMBA_OPT: 9}", "unrelated.yaml")
 
     kept = ["sub/build/a.sh", "sub/keep.local.sh"]
     for name in kept:
@@ -52,9 +51,9 @@ def test_an_unparsable_file_costs_only_itself():
     write("print 'x'; os.environ['NUMBA_OPT'] = '9'", "old.py")
     write("apiVersion: v1\nenv: {{ NUMBA_OPT }} [", "chart.yaml")
     write(BAD, "a.sh")
-    assert paths(".") == ["a.sh"]
-    assert config("validate", ".").stderr.count("skipped") == 2
-    assert rules_in("old.py") == ["invalid-syntax"]
+    assert paths(".") == ["a.sh", "old.py"]
+    assert config("validate", ".").stderr.count("only searched") == 2
+    assert rules_in("old.py") == ["invalid-value"]
 
 
 def test_paths_ignore_the_environment_and_exit_statuses_follow_severity():
@@ -211,3 +210,9 @@ def test_we_ignore_what_git_ignores(top, below):
     write(below, "d/.gitignore")
     listed = run("git", "ls-files", "--others", "--exclude-standard", "*.sh").stdout.split()
     assert paths(".") == sorted(listed)
+
+
+def test_a_sarif_result_from_the_environment_has_a_location():
+    log = json.loads(config("validate", "--format", "sarif", NUMBA_OPT="9").stdout)
+    [location] = log["runs"][0]["results"][0]["locations"]
+    assert location["physicalLocation"]["artifactLocation"]["uri"] == "environment"

@@ -3,14 +3,19 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 from numbaconf.checks.entries import when_merged
 from numbaconf.checks.layer import Layer, merge
+from numbaconf.checks.unknown_names import likely_setting
 from numbaconf.findings import RULES, Finding, Impact, Place, Rule, quoted
 from numbaconf.loaders.assignment import Form
 from numbaconf.loaders.config_file import FILE_NAME, load_config
 from numbaconf.loaders.text import TextFile
+from numbaconf.schema.folklore import myth_about
+from numbaconf.schema.registry import SECTIONS
 from numbaconf.schema.target import Target
 
 MISNAMED_FILE = Rule(
@@ -27,8 +32,17 @@ UNKNOWN_PROFILE = Rule(
     "NUMBACONF_PROFILE=cj",
     "Choose a name from `profiles:`.",
 )
+BYTE_ORDER_MARK = Rule(
+    "byte-order-mark",
+    Impact.DOUBT,
+    "The file starts with a UTF-8 byte order mark. On Windows, stock Numba opens it in the "
+    "system's code page, and takes the mark for text. Only `config validate` reports it.",
+    'A file saved as "UTF-8 with BOM".',
+    "Save it as plain UTF-8.",
+)
 
-_SILENCER = re.compile(r"#\s*numbaconf:\s*ignore\[([^]]*)\]")
+_SILENCER = re.compile(r"#\s*numbaconf:\s*ignore\[([^][]*)\]")
+_KEY = re.compile(r"""^([ \t]*)[{"'-]* ?([\w.-]+)["']?[ \t]*[:=]""", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -63,24 +77,59 @@ def misnamed(path: Path) -> Iterator[Finding]:
         yield MISNAMED_FILE.found(message, f"rename it to {FILE_NAME}", place=Place(path))
 
 
+def looks_like_configuration(path: Path, data: bytes) -> bool:
+    """By its name, or because at least a third of its first keys are close to ours."""
+    if "numba" in path.name.lower() and "conf" in path.name.lower():
+        return True
+    text = data[:10_000].replace(b"\0", b"").decode("utf-8-sig", "ignore")
+    is_yaml = path.suffix in (".yaml", ".yml")
+    keys = [key.groups() for key in islice(_KEY.finditer(text), 100)]
+    if not keys or (not is_yaml and "\n\t" in text):  # Such as a Makefile's targets.
+        return is_yaml
+
+    def is_ours(indent: str, key: str) -> bool:
+        if key.startswith(("NUMBA_", "CUDA_")) and (indent or not is_yaml):
+            return False  # A variable, as other tools' files have them.
+        variable = f"NUMBA_{key.upper().removeprefix('NUMBA_')}"
+        is_heading = not indent and key.lower() in ("profiles", *SECTIONS)
+        return is_heading or bool(likely_setting(variable, is_sure=False) or myth_about(variable))
+
+    return 3 * sum(is_ours(*key) for key in keys) >= len(keys)
+
+
+def byte_order_mark(file: TextFile) -> Iterator[Finding]:
+    """What the mark does in code page 1252, wherever the check is made."""
+    if not file.has_bom or load_config(file, Form.KEY).activates:
+        return
+    as_read = load_config(TextFile(file.path, f"\xef\xbb\xbf{file.text}"), Form.KEY)
+    if any(RULES[each.rule].ends_reading for each in as_read.findings):
+        outcome = "fails on import"
+    elif not file.text.lstrip(" ").startswith("#"):
+        outcome = "loses the first key"
+    else:
+        return  # A comment with a colon in it becomes a key that nothing reads.
+    message = f"the file starts with a byte order mark, so on Windows stock Numba {outcome}"
+    yield BYTE_ORDER_MARK.found(message, "save it as UTF-8 without a BOM", place=file.place(0))
+
+
 def unknown_profile(name: str, known: Collection[str]) -> Finding:
-    help = f"choose one of {', '.join(known)}" if known else "define it under profiles:"
+    help = f"choose one of {', '.join(islice(known, 20))}" if known else "define it under profiles:"
     return UNKNOWN_PROFILE.found(f"there is no profile called {quoted(name)}", help)
 
 
 def unsilenced(findings: Iterable[Finding], *files: TextFile) -> list[Finding]:
     """Drop those with `# numbaconf: ignore[rule]` on their line, or alone on the line above."""
-    by_path = {file.path: file for file in files if "numbaconf:" in file.text}
+    silenced = {file.path: cache(partial(_silenced_on, file)) for file in files}
     return [
         finding
         for finding in findings
-        if finding.path not in by_path or not _is_silenced(finding, by_path[finding.path])
+        if finding.path not in silenced
+        or finding.line is None
+        or finding.rule not in silenced[finding.path](finding.line)
+        or RULES[finding.rule].ends_reading
     ]
 
 
-def _is_silenced(finding: Finding, file: TextFile) -> bool:
-    if finding.line is None or RULES[finding.rule].ends_reading:
-        return False
-    above = file.lines[finding.line - 2].lstrip() if finding.line > 1 else ""
-    comments = (_SILENCER.search(file.lines[finding.line - 1]), _SILENCER.match(above))
-    return any(each and finding.rule in each[1].replace(",", " ").split() for each in comments)
+def _silenced_on(file: TextFile, line: int) -> set[str]:
+    comments = (_SILENCER.search(file.line(line)), _SILENCER.match(file.line(line - 1).lstrip()))
+    return {rule for each in comments if each for rule in each[1].replace(",", " ").split()}

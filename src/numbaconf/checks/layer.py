@@ -31,6 +31,7 @@ class Layer:
     def check(cls, assignments: Iterable[Assignment], source: str, target: Target) -> "Layer":
         layer = cls(source, target)
         keys: dict[Setting, Assignment] = {}
+        twice: set[str | None] = set()
         for assignment in assignments:
             setting = names.identify(assignment)
             if setting is None:
@@ -41,6 +42,11 @@ class Layer:
                 layer._add(assignment, setting)
             else:
                 layer._add_duplicate(assignment, first, setting)
+                twice.add(setting.variable)
+        # Repairing the first would not settle which of the two is meant.
+        layer.findings = [
+            replace(each, edit=None) if each.variable in twice else each for each in layer.findings
+        ]
         return layer
 
     def tolerate_cuda(self, environ: Mapping[str, str]) -> None:
@@ -87,6 +93,8 @@ class Layer:
             return
         if is_stock and setting.reader != "numbaconf":
             misread |= self._report(values.misread_value(assignment, setting, value, target))
+        elif assignment.form is Form.ATTRIBUTE:
+            self._report(values.misread_attribute(assignment, setting, value, target))
 
         origin = Origin(self.source, text, *assignment.value_place)
         # A spelling that works is kept, so that numba.config holds what it would without us.
@@ -110,11 +118,6 @@ class Layer:
         message = f"{setting.key} is given twice" + (f", first on line {line}" if line else "")
         place = assignment.name_place
         self._report(DUPLICATE_KEY.found(message, "keep one", setting.variable, place))
-        # Repairing the first would not settle which of the two is meant.
-        self.findings = [
-            replace(each, edit=None) if each.variable == setting.variable else each
-            for each in self.findings
-        ]
 
     def _report(self, finding: Finding | None) -> bool:
         if finding:

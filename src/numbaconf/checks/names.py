@@ -1,9 +1,9 @@
 """Which setting a name stands for, and what is wrong with its spelling."""
 
-from numbaconf.findings import Edit, Finding, Impact, Rule
+from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.schema.registry import BY_ATTRIBUTE, SETTINGS, find_setting
-from numbaconf.schema.setting import Setting, Stage
+from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
 
 MISREAD_KEY = Rule(
@@ -30,7 +30,8 @@ NEWER_SETTING = Rule(
 LATE_ASSIGNMENT = Rule(
     "late-assignment",
     Impact.MISREAD,
-    "Python code sets a variable below `import numba`, where Numba has already read it.",
+    "Python code sets a variable after it has been read: below an import that loads Numba, or, "
+    "for CUDA's own, below a query of the devices.",
     'import numba\nos.environ["NUMBA_NUM_THREADS"] = "2"',
     'os.environ["NUMBA_NUM_THREADS"] = "2"\nimport numba',
 )
@@ -81,22 +82,17 @@ def misread_key(assignment: Assignment, setting: Setting) -> Finding | None:
         help = "set it there, or move it into a profile"
     elif name.upper() != setting.key.upper():
         message, help = f"Numba ignores the key {name}", f"write {setting.key}"
-        if assignment.file and assignment.file.text.startswith(name, assignment.name_at):
-            edit = Edit(assignment.name_at, assignment.name_at + len(name), setting.key)
+        edit = assignment.renamed(setting.key)
     else:
         return None
     return MISREAD_KEY.found(message, help, setting.variable, assignment.name_place, edit)
 
 
 def late_assignment(assignment: Assignment, setting: Setting) -> Finding | None:
-    """Numba reads its variables on import and then not until it compiles."""
-    if not assignment.after_import or setting.reader != "Numba":
+    """Numba reads its variables on import and then not until it compiles; CUDA, as it starts."""
+    passed_at = dict(assignment.missed).get(setting.stage)
+    if not passed_at or setting.reader not in ("Numba", "CUDA") or setting.live_from:
         return None
-    missed = {Stage.IMPORT}
-    if not assignment.reloaded:
-        missed |= {Stage.FIRST_DECORATION, Stage.DECORATION, Stage.CUDA_IMPORT}
-    if setting.stage not in missed or setting.live_from:
-        return None
-    message = f"{setting.variable} is set below the import of Numba, which has already read it"
-    help = "move this line above the import"
+    message = f"{setting.variable} is set too late, below {passed_at}"
+    help = f"move this line above that, since it is read {setting.stage.value}"
     return LATE_ASSIGNMENT.found(message, help, setting.variable, assignment.name_place)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from numbaconf.checks.entries import Entries, Given, before_running, each_value, found_at, value_of
+from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.machine import llvm
 from numbaconf.machine.cpu import Cpu, probe_cpu
@@ -33,6 +34,8 @@ PROBE_FAILED = Rule(
 )
 
 _NAME, _FEATURES = "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES"
+# LLVM has dropped these, so turning one off is right for every release.
+_RETIRED = {"-3dnow", "-3dnowa", "-avx512er", "-avx512pf", "-prefetchwt1", "-mpx", "-amx-transpose"}
 
 
 @each_value
@@ -41,7 +44,7 @@ def unknown_cpu(given: Given) -> Iterator[Finding]:
     if given.setting.key == "cpu_name" and given.value not in (None, "generic"):
         what, unknown = "cpus", {given.value}
     elif given.setting.key == "cpu_features" and given.value:
-        what, unknown = "features", {feature[1:] for feature in given.value}
+        what, unknown = "features", {feature[1:] for feature in set(given.value) - _RETIRED}
     else:
         return
     known: set[str] = set()
@@ -58,7 +61,10 @@ def unknown_cpu(given: Given) -> Iterator[Finding]:
     for name in sorted(unknown - known)[:10]:
         meant = nearest(name, known)
         help = f"did you mean {meant}?" if meant else "delete it, or upgrade llvmlite and Numba"
-        yield given.breaks(UNKNOWN_CPU, f"{name[:80]!r} is not among LLVM's {what}", help)
+        # LLVM only warns of a feature that it is asked to leave out.
+        is_harmless = what == "features" and f"+{name}" not in given.value
+        rule = SURPRISING_VALUE if is_harmless else UNKNOWN_CPU
+        yield given.breaks(rule, f"{name[:80]!r} is not among LLVM's {what}", help)
 
 
 @before_running
@@ -89,7 +95,8 @@ def _mismatches(entries: Entries, cpu: Cpu) -> Iterator[tuple[str, str]]:
     signs = {feature[1:]: feature[0] for feature in features}  # The last mention wins.
     if lacking := [f for f, sign in signs.items() if sign == "+" and cpu.features.get(f) is False]:
         yield _FEATURES, f"this {cpu.name} lacks {', '.join(lacking)}: the code would die of SIGILL"
-    if signs and (foreign := sorted(signs.keys() - llvm.known_names(cpu.triple).features)):
+    wanted = {feature for feature, sign in signs.items() if sign == "+"}
+    if wanted and (foreign := sorted(wanted - llvm.known_names(cpu.triple).features)):
         yield _FEATURES, f"{architecture} has no feature called {', '.join(foreign)}"
 
 

@@ -1,7 +1,8 @@
 """What to say about a name that stands for no setting."""
 
 from numbaconf.checks.names import REMOVED_SETTING
-from numbaconf.findings import Finding, Impact, Rule, quoted
+from numbaconf.checks.values import suits_attribute
+from numbaconf.findings import Edit, Finding, Impact, Rule, quoted
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.schema.folklore import is_foreign, myth_about
 from numbaconf.schema.kinds import nearest
@@ -43,6 +44,7 @@ _OUR_OWN = [
 ]
 _OTHER_ATTRIBUTES = (
     *("NUMBA_DEFAULT_NUM_THREADS", "RUNNING_UNDER_PROFILER", "USING_SVML", "CUDA_DEBUG_POLY"),
+    "CUDA_DEBUG_POLY_USE_TYPED_CONST",
     *("MACHINE_BITS", "IS_32BITS", "IS_WIN32", "IS_OSX", "PYVERSION", "reload_config"),
 )
 
@@ -82,15 +84,16 @@ def unknown_name(assignment: Assignment) -> Finding | None:
         message, help = f"{name} is a heading", f"write one of {', '.join(keys)} below it, indented"
     elif meant := _likely_spelling(assignment):
         help = f"did you mean {meant}?"
-    elif form is Form.VARIABLE and name.upper().startswith("CUDA_"):
-        return None  # Other software uses the prefix freely, so only a near miss counts.
-    return rule.found(message, help, variable, assignment.name_place)
+    elif not assignment.is_sure or (form is Form.VARIABLE and name.upper().startswith("CUDA_")):
+        return None  # Other software uses CUDA's prefix freely, so only a near miss counts.
+    return rule.found(message, help, variable, assignment.name_place, _repair(assignment))
 
 
-def likely_setting(variable: str) -> Setting | None:
+def likely_setting(variable: str, is_sure: bool = True) -> Setting | None:
     """The setting that a wrong name is closest to, prefixes aside."""
     prefix, _, stem = variable.upper().partition("_")
-    if exact := find_setting(variable) or find_setting(f"NUMBA_{variable}"):
+    # Without the prefix, a name may well be an attribute of numba.config.
+    if is_sure and (exact := find_setting(variable) or find_setting(f"NUMBA_{variable}")):
         return exact
     if prefix != "CUDA" and (exact := find_setting(stem) or find_setting(f"CUDA_{stem}")):
         return exact
@@ -99,18 +102,45 @@ def likely_setting(variable: str) -> Setting | None:
         default="",
     )
     keys = {each.key: each for each in SETTINGS.values() if each.section == section}
-    key = variable.upper().removeprefix(SECTIONS[section].prefix) if section else stem
-    return keys.get(nearest(key.lower(), keys, 0.88 if prefix == "CUDA" else 0.75) or "")
+    key = (variable.upper().removeprefix(SECTIONS[section].prefix) if section else stem).lower()
+    words = sorted(key.split("_"))
+    for known, setting in keys.items():
+        if _is_one_slip(key, known) or sorted(known.split("_")) == words:
+            return setting
+    is_strict = prefix == "CUDA" or not is_sure
+    meant = nearest(key, keys, 0.88 if is_strict else 0.75)
+    if is_strict and meant and key.startswith(f"{meant}_"):
+        return None  # As in CUDA_VISIBLE_DEVICES_STR, one more word makes a name of its own.
+    if not (meant or is_strict):
+        by_words = {"_".join(sorted(known.split("_"))): known for known in keys}
+        meant = by_words.get(nearest("_".join(words), by_words, 0.85) or "")
+    return keys.get(meant or "")
+
+
+def _is_one_slip(typed: str, known: str) -> bool:
+    """One character added, dropped or changed, or two swapped."""
+    while typed and typed[0] == known[:1]:
+        typed, known = typed[1:], known[1:]
+    swapped = typed[1::-1] + typed[2:]
+    return known in (typed[1:], swapped) or known[1:] in (typed, typed[1:])
+
+
+def _repair(assignment: Assignment) -> Edit | None:
+    """An attribute that is spelt as its variable is no typo: it has one clear meaning."""
+    if assignment.form is not Form.ATTRIBUTE or not (setting := find_setting(assignment.name)):
+        return None
+    is_safe = setting.attribute and suits_attribute(assignment.loaded, setting)
+    return assignment.renamed(setting.attribute or "") if is_safe else None
 
 
 def _likely_spelling(assignment: Assignment) -> str | None:
     name, form = assignment.name, assignment.form
-    if name.startswith("NUMBACONF_"):
+    if name.startswith("NUMBACONF_") and form is Form.VARIABLE:
         return nearest(name, _OUR_OWN)
     if form is Form.KEY and nearest(name.lower(), ["profiles"]):
         return "profiles"
     misplaced = find_setting(name) if assignment.section else None
-    if not (setting := misplaced or likely_setting(variable_for(assignment))):
+    if not (setting := misplaced or likely_setting(variable_for(assignment), assignment.is_sure)):
         return None
     if form is Form.ATTRIBUTE and setting.attribute:
         return setting.attribute

@@ -1,14 +1,15 @@
 """What a value means, and whether stock Numba reads it that way."""
 
 import os
-import re
 import shlex
 from typing import Any
 
+from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.findings import Finding, Impact, Rule, quoted
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.config_file import quote
 from numbaconf.schema.kinds import Choice, Flag, Integer, Invalid, Number
+from numbaconf.schema.numba_kinds import OptLevel
 from numbaconf.schema.setting import REJECTED, Setting
 from numbaconf.schema.target import Target
 
@@ -63,7 +64,19 @@ def invalid_value(
         number = setting.understood(assignment.raw, target.release)
         if number is not REJECTED and str(number) != written:
             message += f"; Numba would read {_shown(number)}"
-    return INVALID_VALUE.found(message, str(error), setting.variable, assignment.value_place)
+    if assignment.form is Form.VARIABLE and _asks_cuda_for_its_default(written, setting):
+        message += ", so CUDA keeps its default"
+        place = assignment.value_place
+        return SURPRISING_VALUE.found(message, "write DEFAULT, or delete it", setting.variable, place)
+    help = str(error)
+    if assignment.garbled and assignment.garbled.arrives == written:
+        message, help = f"{message}: {assignment.garbled.because}", assignment.garbled.help
+    return INVALID_VALUE.found(message, help, setting.variable, assignment.value_place)
+
+
+def _asks_cuda_for_its_default(written: object, setting: Setting) -> bool:
+    """The driver ignores a word that it does not know, which here is what the author wants."""
+    return setting.default == "DEFAULT" and str(written).lower() == "auto"
 
 
 def reads_as_meant(raw: object, value: Any, setting: Setting, target: Target) -> bool:
@@ -78,7 +91,11 @@ def misread_value(
         return None
     text = setting.kind.join(assignment.written)
     understood = setting.understood(assignment.raw, target.release)
-    if setting.reader == "CUDA":
+    if garbled := assignment.garbled:
+        if setting.reader == "CUDA" and value == ():
+            return None  # Any text that is no device hides them all, as intended.
+        message = f"{assignment.name} arrives as {quoted(garbled.arrives)}: {garbled.because}"
+    elif setting.reader == "CUDA":
         message = f"CUDA is not documented to accept {quoted(text)} for {assignment.name}"
     elif understood is not REJECTED:
         message = f"{target} takes {assignment.name} to be {_shown(understood)}"
@@ -100,8 +117,43 @@ def misread_value(
         help, edit = f"write {setting.key}: {quote(stored)}", assignment.rewritten(stored)
     else:
         text = setting.kind.spell(value)
-        help = f"set {setting.variable} to {shlex.quote(text)}"
-        edit = None if _is_read_back(assignment) else assignment.rewritten(text)
+        help = garbled.help if garbled else f"set {setting.variable} to {shlex.quote(text)}"
+        if assignment.is_read_back:
+            help += ", and see to the places where this file reads it back"
+        edit = assignment.rewritten(text)
+    return MISREAD_VALUE.found(message, help, setting.variable, assignment.value_place, edit)
+
+
+def suits_attribute(given: object, setting: Setting) -> bool:
+    """Whether Numba surely takes this number or text, as it is, for the value that it spells."""
+    kind = setting.kind
+    try:
+        value = kind.parse(str(given))
+    except Invalid:
+        return False
+    if isinstance(kind, Flag):
+        return bool(given) is value
+    if isinstance(kind, Integer | Number):
+        return isinstance(given, int)
+    return isinstance(given, str) and setting.attribute != "OPT" and kind.spell(value) == given
+
+
+def misread_attribute(
+    assignment: Assignment, setting: Setting, value: Any, target: Target
+) -> Finding | None:
+    """Numba converts nothing that is assigned on numba.config."""
+    given, kind, edit = assignment.loaded, setting.kind, None
+    if isinstance(kind, OptLevel) and target.release >= (0, 58):
+        message = f"{target} needs an object of its own in OPT, and then fails to compile"
+        help = "set NUMBA_OPT before Numba is imported"
+    elif isinstance(kind, Flag | Integer | Choice) and not suits_attribute(given, setting):
+        if isinstance(kind, Choice) and kind.meaning(str(given)) == value:
+            return None
+        outcome = ", and any text is true" if isinstance(kind, Flag) else ""
+        message = f"Numba does not convert {quoted(given)} in {assignment.name}{outcome}"
+        help, edit = f"write {kind.stored(value)!r}", assignment.rewritten(kind.stored(value))
+    else:
+        return None
     return MISREAD_VALUE.found(message, help, setting.variable, assignment.value_place, edit)
 
 
@@ -115,12 +167,6 @@ def misread_blank(assignment: Assignment, setting: Setting, target: Target) -> F
     message = f"{target} does not take an empty {assignment.name} to mean unset"
     help = "delete it, or give it a value"
     return MISREAD_VALUE.found(message, help, setting.variable, assignment.value_place)
-
-
-def _is_read_back(assignment: Assignment) -> bool:
-    """The file's own logic may compare the value with its present spelling."""
-    text = assignment.file.text if assignment.file else ""
-    return re.search(rf"(\$\{{?|env\.){assignment.name}\b", text) is not None
 
 
 def _shown(value: object) -> str:

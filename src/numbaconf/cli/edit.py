@@ -13,33 +13,36 @@ from numbaconf.checks.layer import Layer
 from numbaconf.checks.names import MISREAD_KEY
 from numbaconf.checks.values import MISREAD_VALUE
 from numbaconf.cli import report
-from numbaconf.cli.options import complete_key, gather, numba_option
+from numbaconf.cli.options import complete_key, gather, numba_option, setting_named
 from numbaconf.cli.terminal import note
 from numbaconf.config.sources import Sources, user_file_path
 from numbaconf.findings import ConfigError, any_fatal, printable, short_path
 from numbaconf.loaders.assignment import Assignment, Form
-from numbaconf.loaders.config_file import DUPLICATE_KEY, FILE_NAME, quote
-from numbaconf.loaders.text import TextFile, read_bytes
-from numbaconf.repository.edits import save
-from numbaconf.repository.keys import CannotEdit, Keys, with_key, without_key
+from numbaconf.loaders.config_file import DUPLICATE_KEY, FILE_NAME, load_config, quote
+from numbaconf.loaders.text import MAX_BYTES, TextFile, refusal
+from numbaconf.repository.edits import CannotEdit, rewrite
+from numbaconf.repository.keys import Keys, with_key, without_key
 from numbaconf.schema.json_schema import json_schema
 from numbaconf.schema.registry import find_setting
 from numbaconf.schema.target import Target
 
 _SCHEMA_NAME = ".numba_config.schema.json"
 _TEMPLATE = """\
-# Numba reads the top level of this file by itself. config validate checks it, and
-# config show --all lists the settings.
+# With this line, the file applies whenever Numba is imported, however Python is started.
+activate: true
+
+# config show --all lists the settings, config set writes one, and config validate checks them.
 #
 # boundscheck: true
-#
-# These need numbaconf.reload_config() or config run:
-#
+# num_threads: auto        # The cores that this process may really use.
+# threads:
+#   blas: 1                # For OpenBLAS, MKL and BLIS.
+# cache:
+#   mode: all              # Keep every compiled function on disk.
 # cuda:
 #   visible_devices: [0]
-# profiles:
-#   ci: {boundscheck: true, isolate_cache: true}
-#   cluster: {num_threads: auto}
+# profiles:                # Choose one with NUMBACONF_PROFILE or --profile.
+#   ci: {boundscheck: true}
 """
 
 _key = click.argument("key", shell_complete=complete_key)
@@ -62,13 +65,26 @@ def init() -> None:
         raise click.ClickException(
             printable(f"a new file here would hide {nearest}; edit that one")
         )
-    file = _read(Path(FILE_NAME))
-    if "yaml-language-server:" not in file.text:
+    real = Path(os.path.realpath(_SCHEMA_NAME))
+    if not (real.is_relative_to(os.path.realpath(os.curdir)) and real.suffix == ".json"):
+        raise click.ClickException(printable(f"{_SCHEMA_NAME} is a link to {real}; remove it"))
+    notes = []
+
+    def started(file: TextFile) -> TextFile:
+        if not file.text:
+            file = replace(file, text=_TEMPLATE)
+        elif load_config(file, Form.KEY).activates is None:
+            notes.append("To apply it whenever Numba is imported, run config set activate true.")
+        if "yaml-language-server:" in file.text:
+            return file
         modeline = f"# yaml-language-server: $schema={_SCHEMA_NAME}{file.newline}"
-        file = replace(file, text=modeline + (file.text or _TEMPLATE))
-    save(TextFile(Path(_SCHEMA_NAME), json.dumps(json_schema(), indent=2) + "\n"))
-    save(file)
-    note(f"{FILE_NAME} and {_SCHEMA_NAME} are ready.")
+        return replace(file, text=modeline + file.text)
+
+    _edit(Path(FILE_NAME), started)
+    schema = json.dumps(json_schema(), indent=2) + "\n"
+    _edit(Path(_SCHEMA_NAME), lambda file: TextFile(file.path, schema))
+    for line in (f"{FILE_NAME} and {_SCHEMA_NAME} are ready.", *notes):
+        note(line)
 
 
 @click.command("set", context_settings={"ignore_unknown_options": True})  # As in -1 and -avx.
@@ -92,20 +108,29 @@ def set_key(
 
     kind, meant = setting.kind, layer.entries[setting.variable].value
     spelling = quote(kind.stored(meant) if kind.is_portable(value) else value)
-    keys = _keys(setting.dotted_key, profile)
-    file = _edited(config, lambda file: with_key(file, keys, spelling))
-    found = CheckedFile.check(file, target, str(file.path) == user_file_path()).findings
-    if twice := [each for each in found if each.rule == DUPLICATE_KEY.name]:
-        raise ConfigError(twice)
-    misread = (MISREAD_KEY.name, MISREAD_VALUE.name)
-    ours = [each for each in found if each.variable == setting.variable and each.rule in misread]
-    if ours and profile is None:
-        raise ConfigError(
-            replace(each, path=None, line=None, help="add --profile NAME") for each in ours
-        )
-    save(file)
+    if setting.key == "activate":
+        spelling = "true" if meant else "false"
+    path, keys = _project_file(config), _keys(setting.dotted_key, profile)
+
+    def with_value(file: TextFile) -> TextFile:
+        file = with_key(file, keys, spelling)
+        found = CheckedFile.check(file, target, str(path) == user_file_path()).findings
+        if twice := [each for each in found if each.rule == DUPLICATE_KEY.name]:
+            raise ConfigError(twice)
+        misread = (MISREAD_KEY.name, MISREAD_VALUE.name)
+        ours = [
+            each for each in found if each.variable == setting.variable and each.rule in misread
+        ]
+        if ours and profile is None:
+            help = (
+                "run config set activate true, so that numbaconf reads the file, or add --profile"
+            )
+            raise ConfigError(replace(each, path=None, line=None, help=help) for each in ours)
+        return file
+
+    _edit(path, with_value)
     report.print_text(layer.findings, err=True)
-    note(f"{short_path(file.path)}: {'.'.join(keys)}: {spelling}")
+    note(f"{short_path(path)}: {'.'.join(keys)}: {spelling}")
 
 
 @click.command("unset")
@@ -114,27 +139,31 @@ def set_key(
 @_config
 def unset_key(key: str, profile: str | None, config: Path | None) -> None:
     """Remove a setting, or a key that is none, from the file."""
-    setting = find_setting(key)
+    path, setting = _project_file(config), find_setting(key)
     keys = _keys(setting.dotted_key if setting else key, profile)
-    file = _edited(config, lambda file: without_key(file, keys))
-    if file.text == _read(file.path).text:
-        note(f"{short_path(file.path)} does not set {'.'.join(keys)}")
+    if _edit(path, lambda file: without_key(file, keys)):
+        note(f"{short_path(path)}: removed {'.'.join(keys)}")
+    elif (meant := setting_named(key)) is not setting:
+        raise click.UsageError(f"write the key with its section, as {meant.dotted_key}")
     else:
-        save(file)
-        note(f"{short_path(file.path)}: removed {'.'.join(keys)}")
+        note(f"{short_path(path)} does not set {'.'.join(keys)}")
 
 
 def _keys(dotted_key: str, profile: str | None) -> Keys:
     return (*(("profiles", profile) if profile else ()), *dotted_key.split("."))
 
 
-def _edited(config: Path | None, edit: Callable[[TextFile], TextFile]) -> TextFile:
-    file = _read(Path(gather(config).project_file or os.path.abspath(FILE_NAME)))
+def _project_file(config: Path | None) -> Path:
+    return Path(gather(config).project_file or os.path.abspath(FILE_NAME))
+
+
+def _edit(path: Path, change: Callable[[TextFile], TextFile]) -> bool:
+    def changed(data: bytes) -> TextFile:
+        if len(data) > MAX_BYTES:
+            raise refusal(path, f"the file is over {MAX_BYTES >> 20} MiB", "make it smaller")
+        return change(TextFile.decode(path, data))
+
     try:
-        return edit(file)
+        return rewrite(path, changed)
     except CannotEdit as error:
         raise click.ClickException(printable(str(error))) from None
-
-
-def _read(path: Path) -> TextFile:
-    return TextFile.decode(path, read_bytes(path) or b"")

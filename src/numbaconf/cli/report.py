@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path, PurePath
 from typing import Any
@@ -13,7 +13,13 @@ import click
 
 from numbaconf.cli.terminal import counted
 from numbaconf.findings import RULES, ConfigError, Finding, place_of, printable, short_path
-from numbaconf.loaders.text import MAX_SOURCE_BYTES, UNREADABLE_FILE, TextFile, read_bytes
+from numbaconf.loaders.text import (
+    LINE_BREAK,
+    MAX_SOURCE_BYTES,
+    UNREADABLE_FILE,
+    TextFile,
+    read_bytes,
+)
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 _EXCERPT = 100
@@ -45,7 +51,7 @@ def summary(findings: Sequence[Finding]) -> str:
 
 
 def print_text(findings: Iterable[Finding], err: bool = False) -> None:
-    lines_of = cache(_lines)
+    text_of = lru_cache(maxsize=1)(_text_of)  # The findings come file by file.
     for finding in ordered(findings):
         label = click.style(
             f"{finding.severity}[{finding.rule}]", _COLOURS[finding.severity], bold=True
@@ -54,8 +60,9 @@ def print_text(findings: Iterable[Finding], err: bool = False) -> None:
         gutter = " " * len(str(finding.line or 0))
         if finding.path:
             out.append(f"{gutter}--> {printable(str(place_of(finding)))}")
-            if finding.line and finding.line <= len(lines := lines_of(finding.path)):
-                excerpt, caret = _excerpt(lines[finding.line - 1], finding.column or 1)
+            file = text_of(finding.path)
+            if file and finding.line and finding.line <= len(file.line_starts):
+                excerpt, caret = _excerpt(file, finding.line, finding.column or 1)
                 out += [f"{finding.line} | {excerpt}", f"{gutter} | {' ' * caret}^"]
         fix = ", or run config validate --fix" if finding.fixable else ""
         out.append(f"{gutter} {click.style('help', 'cyan')}: {printable(finding.help)}{fix}\n")
@@ -105,37 +112,37 @@ def _sarif_result(finding: Finding) -> dict[str, Any]:
     # In a SARIF message, brackets make links and braces make placeholders.
     escapes = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
     text = printable(f"{finding.message}; {finding.help}").translate(escapes)
-    result: dict[str, Any] = {
+    # GitHub rejects a whole upload in which one result has no location.
+    path = PurePath(short_path(finding.path) if finding.path else "environment")
+    uri = (
+        Path(path).as_uri()
+        if path.is_absolute()
+        else quote(path.as_posix(), errors="surrogateescape")
+    )
+    region = {"startLine": finding.line or 1, "startColumn": finding.column or 1}
+    return {
         "ruleId": finding.rule,
         "level": finding.severity,
         "message": {"text": text},
+        "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}],
     }
-    if finding.path:
-        path = PurePath(short_path(finding.path))
-        uri = (
-            Path(path).as_uri()
-            if path.is_absolute()
-            else quote(path.as_posix(), errors="surrogateescape")
-        )
-        region = {"startLine": finding.line or 1, "startColumn": finding.column or 1}
-        result["locations"] = [
-            {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
-        ]
-    return result
 
 
 def _escaped(text: str, also: str = "") -> str:
     return printable(text.translate({ord(char): f"%{ord(char):02X}" for char in f"%\r\n{also}"}))
 
 
-def _lines(path: Path) -> list[str]:
+def _text_of(path: Path) -> TextFile | None:
     with suppress(ConfigError):
-        return TextFile.decode(path, read_bytes(path, MAX_SOURCE_BYTES) or b"", "replace").lines
-    return []
+        return TextFile.decode(path, read_bytes(path, MAX_SOURCE_BYTES) or b"", "replace")
+    return None
 
 
-def _excerpt(line: str, column: int) -> tuple[str, int]:
+def _excerpt(file: TextFile, line: int, column: int) -> tuple[str, int]:
     """The part of a line around a column, made printable, and where that column is in it."""
-    first = max(0, column - _EXCERPT)
-    before = ("..." if first else "") + printable(line[first : column - 1])
-    return before + printable(line[column - 1 : column + _EXCERPT]), len(before)
+    start = file.line_starts[line - 1]
+    at = start + column - 1
+    first = max(start, at - _EXCERPT)
+    before = ("..." if first > start else "") + printable(file.text[first:at])
+    after = LINE_BREAK.split(file.text[at : at + _EXCERPT])[0]
+    return before + printable(after), len(before)

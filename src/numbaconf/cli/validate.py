@@ -1,22 +1,25 @@
 """`config validate`."""
 
-import difflib
-import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from numbaconf.checks.files import misnamed
+from numbaconf.checks.files import byte_order_mark, misnamed, unsilenced
 from numbaconf.cli import report
 from numbaconf.cli.options import EXISTING_FILE, format_option, gather, numba_option, source_options
 from numbaconf.cli.terminal import counted, note, progress
 from numbaconf.config.resolve import resolve
-from numbaconf.findings import Finding, printable, short_path
-from numbaconf.loaders.text import TextFile, read_bytes
-from numbaconf.repository.edits import fixes, save
+from numbaconf.findings import ConfigError, Finding, printable, short_path
+from numbaconf.loaders.text import MAX_SOURCE_BYTES, TextFile, read_bytes
+from numbaconf.repository.edits import CannotEdit, rewrite
+from numbaconf.repository.fixes import edits_by_file, fixed
 from numbaconf.repository.options import Options, OptionsError
+from numbaconf.repository.patch import patch
 from numbaconf.repository.scan import MachineCheck, Scan
 from numbaconf.schema.target import Target
 
@@ -55,17 +58,16 @@ def validate(
             return _check_here(numba or its_numba, on_machine, selection)
         except OptionsError as error:
             raise click.UsageError(printable(str(error))) from None
+        except ConfigError as error:
+            return list(error.findings), "the options"
 
     findings, scope = check()
     if preview:
-        for before, after in fixes(findings):
-            _print_diff(before, after)
+        _preview(findings)
         note(f"{report.summary(findings)} in {scope}.")
         raise SystemExit(report.exit_status(findings, strict))
-    if fix and (repaired := sum(each.fixable for each in findings)):
-        for _, after in fixes(findings):
-            save(after)
-        note(f"Fixed {counted(repaired, 'finding')}.")
+    if fix and any(each.fixable for each in findings):
+        note(f"Fixed {counted(_repair(findings), 'finding')}.")
         findings, scope = check()
 
     if format == "text":
@@ -87,13 +89,15 @@ def _check_paths(
     on_machine: MachineCheck,
     selection: dict[str, Any],
 ) -> tuple[list[Finding], str]:
-    named = filter(None, (selection["config"], selection["env_file"]))
     with progress() as tick:
         scan = Scan(targets, selection["profile"], on_machine, tick)
-        findings = scan.run([*paths, *named])
-    for skipped in scan.skipped:
-        note(f"skipped {skipped}")
-    return report.ordered(findings), counted(scan.files_checked, "file")
+        findings = scan.run(paths, selection["config"], selection["env_file"])
+    for line in scan.unchecked:
+        note(line)
+    scope = counted(scan.files_checked, "file")
+    if scan.unchecked:
+        scope += f"; {len(scan.unchecked):,} more could not be fully checked"
+    return report.ordered(findings), scope
 
 
 def _check_here(
@@ -114,6 +118,9 @@ def _check_here(
             *config.profile_findings(),
             *on_machine(config.entries),
         )
+        for file in (each.file for each in config.documents):
+            if str(file.path) != sources.user_file:
+                findings += unsilenced(byte_order_mark(file), file)
     files = [
         short_path(Path(path)) for path, contents in sources.files.items() if contents is not None
     ]
@@ -137,16 +144,42 @@ def _described(path: Path) -> tuple[MachineCheck, tuple[Target, ...]]:
     return lambda entries: Trial(entries, machine).findings(), targets
 
 
-def _print_diff(before: TextFile, after: TextFile) -> None:
-    """Into a pipe, an exact patch; to a terminal, with control characters escaped."""
-    name = os.fsencode(short_path(before.path))
-    old, new = (each.encode().splitlines(keepends=True) for each in (before, after))
-    for line in difflib.diff_bytes(difflib.unified_diff, old, new, name, name):
-        if sys.stdout.isatty():
-            text = line.decode(errors="replace").rstrip()
-            click.secho(printable(text), fg={"+": "green", "-": "red"}.get(text[:1]))
-        else:
-            click.echo(
-                line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n",
-                nl=False,
-            )
+def _repair(findings: list[Finding]) -> int:
+    """Returns the number of repairs made."""
+    repairs = 0
+    for path, edits in edits_by_file(findings).items():
+        with _naming_a_refusal(path):
+            rewrite(path, partial(fixed, path, edits))
+            repairs += len(edits)
+    return repairs
+
+
+def _preview(findings: list[Finding]) -> None:
+    for path, edits in edits_by_file(findings).items():
+        lines: list[bytes] = []
+        with _naming_a_refusal(path):
+            before = read_bytes(path, MAX_SOURCE_BYTES) or b""
+            lines += patch(before, fixed(path, edits, before))
+        for line in lines:
+            _print_patch_line(line)
+
+
+@contextmanager
+def _naming_a_refusal(path: Path) -> Iterator[None]:
+    """One file that cannot be changed does not keep the others from their repairs."""
+    try:
+        yield
+    except CannotEdit as error:
+        note(str(error))
+    except OSError as error:
+        note(str(CannotEdit(path, error.strerror or str(error))))
+
+
+def _print_patch_line(line: bytes) -> None:
+    """Into a pipe, exactly; to a terminal, with control characters escaped."""
+    if sys.stdout.isatty():
+        text = line.decode(errors="replace").rstrip()
+        click.secho(printable(text), fg={"+": "green", "-": "red"}.get(text[:1]))
+    else:
+        ending = b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n"
+        click.echo(line + ending, nl=False)

@@ -1,18 +1,22 @@
 """What every loader yields."""
 
 import re
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
-from numbaconf.findings import NOWHERE, Edit, Place
+from numbaconf.findings import NOWHERE, Edit, Finding, Place
 from numbaconf.loaders.text import TextFile
 from numbaconf.schema.registry import PREFIXES
+from numbaconf.schema.setting import Stage
 
-NAME = rf"(?:{'|'.join(PREFIXES)})\w+"  # The pattern of a variable that concerns us.
-_PLACEHOLDER = re.compile(r"[$`{<]|%\(|%\w+%|@\w+@|__\w+__$")
+NAME = rf"(?:{'|'.join(PREFIXES)})\w{{1,100}}+\b"  # The pattern of a variable that concerns us.
+PROFILE_VARIABLE = "NUMBACONF_PROFILE"
+
+_PLACEHOLDER = re.compile(r"[$`{<]|%\(|%~|%\w+%|@\w+@|(?<!\w)__\w+__$")
+_PLAIN = re.compile(r"[\w.,+/-]{1,100}")
+_STANDS_FOR_A_VALUE = re.compile(r"(?!(TRUE|FALSE|YES|NO|ON|OFF|ALL)$)[A-Z][A-Z_,]*|.*(\.\.|xx).*")
 
 
 class Form(Enum):
@@ -22,6 +26,14 @@ class Form(Enum):
     KEY = auto()  # At the top of the project's file: Numba reads what YAML makes of it.
     OWN_KEY = auto()  # In a section, a profile, the user's file or override(): only we read it.
     ATTRIBUTE = auto()  # Assigned on numba.config.
+
+
+class Garbled(NamedTuple):
+    """What a tool makes of a value on its way to the environment, and how to stop that."""
+
+    arrives: str
+    because: str
+    help: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +49,18 @@ class Assignment:
     value_span: tuple[int, int] | None = None  # Only where it can safely be rewritten.
     quote: Callable[[Any], str | None] | None = None  # Spells a new value for that span.
     section: str = ""  # The heading that a key stands under.
-    loaded: object = None  # What YAML makes of the value, in a configuration file.
-    after_import: bool = False  # In Python code, below `import numba`.
-    reloaded: bool = False  # That code also asks Numba to read its variables again.
+    loaded: object = None  # What YAML or Python makes of the value.
+    is_sure: bool = True  # Otherwise it only has the shape of a setting.
+    is_read_back: bool = False  # The file's own logic may depend on the present spelling.
+    garbled: Garbled | None = None
+    missed: tuple[tuple[Stage, str], ...] = ()  # Stages that earlier code has passed, and where.
+    flaw: Finding | None = None  # What only the reader can see. It takes the name's place.
 
     @property
     def raw(self) -> object:
         """The value as it reaches stock Numba."""
+        if self.garbled:
+            return self.garbled.arrives
         return self.loaded if self.form is Form.KEY else self.written
 
     @property
@@ -58,9 +75,21 @@ class Assignment:
 
     def rewritten(self, value: str | int) -> Edit | None:
         """The edit that puts a new value in its place, if its format can spell that safely."""
-        if self.file and self.value_span and self.quote and (spelling := self.quote(value)):
-            return self.file.value_edit(self.value_span, spelling)
-        return None
+        if not (self.file and self.value_span and self.quote) or self.is_read_back:
+            return None
+        if (spelling := self.quote(value)) is None:
+            return None
+        start, end = self.value_span
+        if self.form is Form.KEY:
+            spelling = self.file.spaced(start, spelling)
+        return Edit(start, end, spelling, str(value), hash(self.file.text))
+
+    def renamed(self, name: str) -> Edit | None:
+        """The edit that puts a new name in its place."""
+        if self.is_read_back or not self.file:
+            return None
+        edit = Edit(self.name_at, self.name_at + len(self.name), name, name, hash(self.file.text))
+        return edit if self.file.text.startswith(self.name, self.name_at) else None
 
 
 def concerns_us(variable: str) -> bool:
@@ -76,38 +105,8 @@ def literal(text: str | None) -> str | None:
     return None if text is None or _PLACEHOLDER.search(text) else text
 
 
-def located(
-    pairs: Iterable[tuple[str, str | None]], file: TextFile, start: int = 0, end: int = sys.maxsize
-) -> Iterator[Assignment]:
-    """Place names and values, from a parser that keeps no positions, by searching the text."""
-    taken: set[int] = set()
-    for name, value in pairs:
-        if name.startswith(PREFIXES):
-            offsets = _likely_offsets(name, value or "", file.text, start, end)
-            name_at = next((offset for offset in offsets if offset not in taken), start)
-            taken.add(name_at)
-            yield Assignment(name, value, file=file, name_at=name_at)
-
-
-def _likely_offsets(name: str, value: str, text: str, start: int, end: int) -> Iterator[int]:
-    """Outside comments: first with just that value, then with any, then on its own."""
-    mention = rf"^(?![ \t]*[#;]).*?(?<![\w$])({re.escape(name)})\b"
-    assigned = rf"""{mention}["']?[ \t]*="""
-    exact = rf"""{assigned}[ \t]*["']?(?i:{re.escape(value)})(["',]|[ \t\r]*($|[#;\\]))"""
-    for pattern in (exact, assigned, mention):
-        yield from (each.start(1) for each in re.compile(pattern, re.M).finditer(text, start, end))
-
-
-def relocated(
-    assignments: Iterable[Assignment], outer: TextFile, start: int, end: int
-) -> Iterator[Assignment]:
-    """Move assignments from a snippet to the stretch of the file in which it is quoted.
-
-    Quoting and indentation shift offsets, but a name's n-th occurrence stays its n-th.
-    """
-    for each in assignments:
-        earlier = each.file.text.count(each.name, 0, each.name_at) if each.file else 0
-        matches = re.compile(re.escape(each.name)).finditer(outer.text, start, end)
-        offsets = [match.start() for match in matches]
-        name_at = offsets[earlier] if earlier < len(offsets) else start
-        yield replace(each, file=outer, name_at=name_at, value_at=None, value_span=None)
+def unsure(name: str, text: str | None, file: TextFile, name_at: int) -> Assignment:
+    """What only has the shape of a setting. Its value counts if it is one plain word."""
+    is_plain = text and _PLAIN.fullmatch(text) and not _STANDS_FOR_A_VALUE.fullmatch(text)
+    written = literal(text) if is_plain else None
+    return Assignment(name, written, file=file, name_at=name_at, is_sure=False)

@@ -1,6 +1,5 @@
 """`.numba_config.yaml` and the user's file."""
 
-import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ from yaml.constructor import SafeConstructor
 from numbaconf.findings import ConfigError, Finding, Impact, Rule, quoted
 from numbaconf.loaders import yaml_nodes
 from numbaconf.loaders.assignment import Assignment, Form
-from numbaconf.loaders.text import INVALID_SYNTAX, TextFile
+from numbaconf.loaders.text import INVALID_SYNTAX, TextFile, double_quoted
 from numbaconf.loaders.yaml_nodes import is_null, pairs, start, text_of, value_span
 from numbaconf.schema.kinds import nearest
 from numbaconf.schema.registry import BY_KEY, OWN_SECTIONS, SECTIONS, find_setting
@@ -28,7 +27,7 @@ DUPLICATE_KEY = Rule(
 )
 
 _NOT_YAML = re.compile(
-    r"^(?:export +|set +)?(?:NUMBA_)?(\w+)(?: *= *|:(?=\S))(.*?)\s*$", re.IGNORECASE | re.MULTILINE
+    r"^(?:export +|set +)?(?:NUMBA_)?(\w+)(?: *= *|:(?=\S))(.*)", re.IGNORECASE | re.MULTILINE
 )
 _NO = ("false", "no", "n", "off", "0")
 _ACTIVATE_LINE = re.compile(r"^activate[ \t]*:[ \t]*['\"]?(\w+)", re.IGNORECASE | re.MULTILINE)
@@ -115,7 +114,7 @@ def parse_root(file: TextFile) -> MappingNode | None:
 
 def quote(value: str | int) -> str:
     """A number or text as YAML that reads back the same."""
-    return json.dumps(value, ensure_ascii=not str(value).isprintable())
+    return double_quoted(value) if isinstance(value, str) else str(value)
 
 
 def _other_syntax(file: TextFile) -> ConfigError | None:
@@ -126,7 +125,8 @@ def _other_syntax(file: TextFile) -> ConfigError | None:
     if not (match := _NOT_YAML.search(file.text)):
         return None
     message = f"{quoted(match[0].strip())} is not a YAML `key: value`, and Numba fails on import"
-    return file.syntax_error(match.start(), message, f"write {match[1].lower()}: {match[2][:80]}")
+    help = f"write {match[1].lower()}: {match[2].strip()[:80]}"
+    return file.syntax_error(match.start(), message, help)
 
 
 class _Reader:

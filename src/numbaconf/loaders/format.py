@@ -2,40 +2,99 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
+from itertools import islice
 from pkgutil import iter_modules
 
 from numbaconf.loaders import formats
-from numbaconf.loaders.assignment import Assignment
-from numbaconf.loaders.text import TextFile
+from numbaconf.loaders.assignment import NAME, Assignment
+from numbaconf.loaders.shapes import load_shapes
+from numbaconf.loaders.text import MAX_BYTES, TextFile, refusal
+
+_MAX_PARSED, _MAX_TOKENS = 4 * MAX_BYTES, 400_000
+_TOKEN = re.compile(r"\w+|[^\w \t\r]")
+
+# Prose, logs, tables, C and its kin, and the commonest binaries; also as templates.
+_SETS_NOTHING = re.compile(
+    r"(?i)(?:(?!cmakelists\.)(?:.*\.(?:md|mdx|markdown|[rq]md|rst|adoc|org|txt|text|tex|pot?|html?"
+    r"|log|log\.\d+|out|err|std(?:out|err)|[oe]\d+|patch|diff|csv|tsv|jsonl|lock|svg|map|min\.js"
+    r"|c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|inc|inl|hip|cl|ptx|ll|pyx|pxd|pyi"
+    r"|png|jpe?g|gif|pdf|pyc|so|o|npy|npz|gz|zip)"
+    r"|(?:readme|change_?log|changes|history|news|notes|todo|install|licen[cs]e|contributing|log))"
+    r"(?:\.(?:in|j2|jinja2?|tmpl|template))?)"
+)
+# A pattern that starts with a rare character is searched for faster than `in` finds a word.
+_CAPITALS, _PROFILE = re.compile(rb"U(?:MBA|DA_)"), re.compile(rb"-profile")
+_NAME = re.compile(NAME)
+_READS_NOTHING = re.compile(r"(?:^[ \t]*(?:#|//).*|\b(?:export|unset) [\w ]*|\w)\Z", re.MULTILINE)
 
 
-def mentions_a_variable(data: bytes) -> bool:
-    return (b"NUMBA" in data or b"CUDA_" in data) and b"\0" not in data
+def mentions_a_setting(data: bytes) -> bool:
+    return _CAPITALS.search(data) is not None or _PROFILE.search(data) is not None
+
+
+def may_matter(data: bytes) -> bool:
+    """Most files fail this, and nothing else looks at them."""
+    return b"numba" in data or mentions_a_setting(data)
+
+
+def check_size_for_parsing(file: TextFile) -> None:
+    tokens = _TOKEN.finditer(file.text if len(file.text) > _MAX_TOKENS else "")
+    if len(file.text) > _MAX_PARSED or any(islice(tokens, _MAX_TOKENS, None)):
+        raise refusal(file.path, "the file is too large to parse", "split it")
 
 
 @dataclass(frozen=True)
 class Format:
     """Each module in `formats` declares one of these, or more, and is found by that alone."""
 
-    load: Callable[[TextFile], Iterable[Assignment]]
+    load: Callable[[TextFile], Iterable[Assignment]]  # Raises `ConfigError` to give up.
     names: str  # A pattern for a file's whole name.
     shebang: bytes | None = None  # A pattern for the interpreter.
-    may_hold_settings: Callable[[bytes], bool] = mentions_a_variable  # Far cheaper than parsing.
-    recognises: Callable[[TextFile], bool] = lambda file: True  # Where the name is not enough.
+    may_hold_settings: Callable[[bytes], bool] = mentions_a_setting  # Far cheaper than parsing.
+    parses_it_whole: bool = True  # Which takes many times a file's size in memory.
     is_one_environment: bool = False  # Whether all of its lines apply to one process.
+    may_be_configuration: bool = False  # Whether such a file, if named, may be Numba's own.
+
+    def read(self, file: TextFile) -> list[Assignment]:
+        """What a file sets, with a mark on each variable that it also mentions elsewhere."""
+        if self.parses_it_whole:
+            check_size_for_parsing(file)
+        found = list(self.load(file))
+        if not any(each.value_span for each in found):
+            return found
+        places = {each.name_at for each in found}
+        read = {
+            mention[0]
+            for mention in _NAME.finditer(file.text)
+            if (at := mention.start()) not in places
+            and not _READS_NOTHING.search(file.text, max(0, at - 200), at)
+        }
+        return [replace(each, is_read_back=True) if each.name in read else each for each in found]
+
+
+ANY_SCRIPT = Format(load_shapes, ".*", parses_it_whole=False, may_be_configuration=True)
 
 
 def format_by_name(name: str) -> Format | None:
-    return next((each for each, pattern in _formats() if pattern.fullmatch(name)), None)
+    """`None` for a file that cannot set anything, and `ANY_SCRIPT` where the name says nothing."""
+    for each, pattern in _formats():
+        if pattern.fullmatch(name):
+            return each
+    return None if _SETS_NOTHING.fullmatch(name) else ANY_SCRIPT
 
 
-def format_by_shebang(data: bytes) -> Format | None:
+def format_by_shebang(data: bytes) -> Format:
     line = data[:200].partition(b"\n")[0] if data.startswith(b"#!") else b""
-    scripts = (each for each, _ in _formats() if line)
-    return next((each for each in scripts if each.shebang and re.search(each.shebang, line)), None)
+    scripts = (each for each, _ in _formats() if line and each.shebang)
+    return next((each for each in scripts if re.search(each.shebang or b"", line)), ANY_SCRIPT)
+
+
+def format_of(name: str, data: bytes) -> Format | None:
+    format = format_by_name(name)
+    return format_by_shebang(data) if format is ANY_SCRIPT else format
 
 
 @cache

@@ -1,15 +1,17 @@
-"""Reading a file within limits, and turning offsets in its text into lines and columns."""
+"""Reading a file within limits, finding lines and columns in its text, and quoting text for it."""
 
 import codecs
 import os
 import re
 import stat
+from array import array
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
-from numbaconf.findings import ConfigError, Edit, Impact, Place, Rule
+from numbaconf.findings import ConfigError, Impact, Place, Rule
 
 UNREADABLE_FILE = Rule(
     "unreadable-file",
@@ -71,15 +73,6 @@ def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes | None:
         raise unreadable(path, error.strerror or "unknown error") from error
 
 
-def read_head(path: str) -> bytes:
-    """Enough of a regular file to see its shebang."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(200)
-    except OSError:
-        return b""
-
-
 def refusal(path: str | Path, message: str, help: str) -> ConfigError:
     return ConfigError([REFUSED_FILE.found(message, help, place=Place(Path(path)))])
 
@@ -87,6 +80,23 @@ def refusal(path: str | Path, message: str, help: str) -> ConfigError:
 def unreadable(path: str | Path, cause: str = "No such file") -> ConfigError:
     message, help = f"cannot read the file: {cause}", "check its path and permissions"
     return ConfigError([UNREADABLE_FILE.found(message, help, place=Place(Path(path)))])
+
+
+def double_quoted(text: str) -> str:
+    """A string as YAML, TOML, JSON and Python all write it."""
+    return f'"{"".join(map(_escaped, text))}"'
+
+
+def quoted_like(old: str, text: str) -> str:
+    """Keep single quotes, unless the new text needs an escape."""
+    needs_none = text.isprintable() and "'" not in text and "\\" not in text
+    return f"'{text}'" if old.startswith("'") and needs_none else double_quoted(text)
+
+
+def _escaped(char: str) -> str:
+    if char.isprintable():
+        return f"\\{char}" if char in '"\\' else char
+    return f"\\u{ord(char):04x}" if char <= "\uffff" else f"\\U{ord(char):08x}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +129,9 @@ class TextFile:
         line = bisect_right(self.line_starts, offset)
         return Place(self.path, line, offset - self.line_starts[line - 1] + 1)
 
-    def value_edit(self, span: tuple[int, int], spelling: str) -> Edit:
+    def spaced(self, offset: int, spelling: str) -> str:
         """A value that moves up beside its key needs a space after the colon."""
-        start, end = span
-        return Edit(start, end, f" {spelling}" if self.text[start - 1] == ":" else spelling)
+        return f" {spelling}" if self.text[offset - 1] == ":" else spelling
 
     def syntax_error(self, offset: int, message: str, help: str) -> ConfigError:
         return ConfigError([INVALID_SYNTAX.found(message, help, place=self.place(offset))])
@@ -132,10 +141,13 @@ class TextFile:
         first = LINE_BREAK.search(self.text)
         return first[0] if first else "\n"
 
-    @cached_property
-    def lines(self) -> list[str]:
-        return LINE_BREAK.split(self.text)
+    def line(self, number: int) -> str:
+        """Counted from 1; empty if there is no such line."""
+        if not 0 < number <= len(starts := self.line_starts):
+            return ""
+        end = starts[number] if number < len(starts) else None
+        return self.text[starts[number - 1] : end].rstrip("\r\n")
 
     @cached_property
-    def line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in LINE_BREAK.finditer(self.text))]
+    def line_starts(self) -> "array[int]":
+        return array("I", chain([0], (match.end() for match in LINE_BREAK.finditer(self.text))))

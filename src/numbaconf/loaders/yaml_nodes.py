@@ -20,16 +20,13 @@ _MERGE = "tag:yaml.org,2002:merge"
 class _BoundedLoader(yaml.SafeLoader):
     """The pure loader, as Numba uses: the one in C accepts tabs that crash Numba."""
 
-    def __init__(self, file: TextFile, for_numba: bool) -> None:
+    def __init__(self, file: TextFile) -> None:
         super().__init__(file.text)
-        self.file, self.for_numba = file, for_numba
-        self.max_nodes = MAX_NODES if for_numba else 20 * MAX_NODES
+        self.file = file
         self.depth = self.nodes = 0
 
     def compose_node(self, parent: Node | None, index: Any) -> Node:
         event: Any = self.peek_event()  # type: ignore[no-untyped-call]
-        if not self.for_numba and not isinstance(event, yaml.AliasEvent):
-            self.anchors.pop(event.anchor, None)  # YAML lets a name be reused; PyYAML does not.
         self.depth += 1
         self.count(self.depth, offset := event.start_mark.index)
         node = super().compose_node(parent, index)
@@ -49,15 +46,15 @@ class _BoundedLoader(yaml.SafeLoader):
         self.nodes += 1
         if depth > MAX_DEPTH:
             raise too_much(self.file, offset, f"the file is nested deeper than {MAX_DEPTH} levels")
-        if self.nodes > self.max_nodes:
-            message = f"with its aliases expanded, the file has over {self.max_nodes:,} values"
+        if self.nodes > MAX_NODES:
+            message = f"with its aliases expanded, the file has over {MAX_NODES:,} values"
             raise too_much(self.file, offset, message)
 
 
-def compose(file: TextFile, for_numba: bool = True) -> list[Node]:
+def compose(file: TextFile) -> list[Node]:
     """The root of each document in the file."""
     try:
-        loader = _BoundedLoader(file, for_numba)
+        loader = _BoundedLoader(file)
         roots = []
         while loader.check_node():
             roots.append(loader.get_node())
@@ -109,12 +106,13 @@ def pairs(node: Node | None) -> list[tuple[Node, Node]]:
     """A mapping's keys and values with `<<` merged in, its own duplicates kept."""
     if not isinstance(node, MappingNode):
         return []
-    found = [(key, value) for key, value in node.value if key.tag != _MERGE]
+    groups = [[(key, value) for key, value in node.value if key.tag != _MERGE]]
+    taken: set[str] = set()
     for merged in (value for key, value in node.value if key.tag == _MERGE):
         for source in merged.value if isinstance(merged, SequenceNode) else [merged]:
-            taken = {text_of(key).lower() for key, _ in found}
-            found[:0] = (pair for pair in pairs(source) if text_of(pair[0]).lower() not in taken)
-    return found
+            taken.update(text_of(key).lower() for key, _ in groups[-1])
+            groups.append([pair for pair in pairs(source) if text_of(pair[0]).lower() not in taken])
+    return [pair for group in reversed(groups) for pair in group]
 
 
 def text_of(node: Node) -> str:

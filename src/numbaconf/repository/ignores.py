@@ -7,7 +7,7 @@ matches whole subtrees instead, and so misjudges files that list what to keep.
 import os
 import re
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from typing import NamedTuple
 
 from numbaconf.config.sources import contents
@@ -50,15 +50,24 @@ def _match(parts: Sequence[str], names: Sequence[str]) -> bool:
     return len(names) in reached
 
 
+class _Set(NamedTuple):
+    folder: str
+    patterns: list[_Pattern]
+    last_parts: re.Pattern[str]  # Rules out most names with one match.
+
+
 class Ignores(NamedTuple):
     """Sets of patterns, each with the folder it is relative to, and the strongest first."""
 
-    sets: tuple[tuple[str, list[_Pattern]], ...] = ()
+    sets: tuple[_Set, ...] = ()
 
     def adding(self, folder: str, lines: Iterable[str]) -> "Ignores":
         kept = [line.rstrip() for line in lines if line.strip() and not line.startswith("#")]
         patterns = list(map(_Pattern.parse, reversed(kept)))
-        return Ignores(((os.path.join(folder, ""), patterns), *self.sets)) if patterns else self
+        if not patterns:
+            return self
+        last_parts = re.compile("|".join(translate(each.parts[-1]) for each in patterns))
+        return Ignores((_Set(os.path.join(folder, ""), patterns, last_parts), *self.sets))
 
     def adding_file(self, folder: str, name: str = ".gitignore") -> "Ignores":
         data = contents(os.path.join(folder, name))
@@ -66,9 +75,9 @@ class Ignores(NamedTuple):
         return self.adding(folder, lines)
 
     def cover(self, path: str, is_folder: bool = False) -> bool:
-        for folder, patterns in self.sets:
+        for folder, patterns, last_parts in self.sets:
             names = path.removeprefix(folder).split(os.sep)
-            for pattern in patterns:
+            for pattern in patterns if last_parts.match(names[-1]) else ():
                 if pattern.matches(names, is_folder):
                     return pattern.ignores
         return False

@@ -7,21 +7,22 @@ import yaml
 from yaml import MappingNode, Node
 
 from numbaconf.findings import ConfigError, Edit
-from numbaconf.loaders.config_file import parse_root
+from numbaconf.loaders.assignment import Form
+from numbaconf.loaders.config_file import load_config, parse_root
 from numbaconf.loaders.text import LINE_BREAK, TextFile
 from numbaconf.loaders.yaml_nodes import end, is_null, start, text_of, value_span
-from numbaconf.repository.edits import spliced
-from numbaconf.schema.registry import find_setting
+from numbaconf.repository.edits import CannotEdit, spliced
+from numbaconf.schema.registry import SECTIONS, find_setting
 
 Keys = tuple[str, ...]  # From the top level down, such as ("profiles", "ci", "opt").
 
 
-class CannotEdit(ValueError):
-    def __init__(self, keys: Keys) -> None:
-        super().__init__(
-            f"{'.'.join(keys)} cannot be changed on its own here, perhaps because of an anchor, a "
-            "comment or a repeated key; edit the file by hand"
-        )
+def _refusal(file: TextFile, keys: Keys) -> CannotEdit:
+    return CannotEdit(
+        file.path,
+        f"{'.'.join(keys)} cannot be changed on its own here, perhaps because of an anchor, a "
+        "comment or a repeated key; edit the file by hand",
+    )
 
 
 def with_key(file: TextFile, keys: Keys, spelling: str) -> TextFile:
@@ -42,6 +43,12 @@ def without_key(file: TextFile, keys: Keys) -> TextFile:
         return _verified(file, [], keys, None)
     (key, value), parent = trail[-1], trail[-2][1] if len(trail) > 1 else root
     first, last = start(key), end(value, file.text)
+    is_heading = len(keys) % 2 and keys[-1].lower() in ("profiles", *SECTIONS)
+    if is_heading and isinstance(value, MappingNode) and value.value:
+        raise CannotEdit(file.path, f"{keys[-1]} holds other keys; unset those one by one")
+    spans_lines = LINE_BREAK.search(file.text, first, last)
+    if spans_lines and re.search(r"\s#", file.text[first : _next_line(file, last)]):
+        raise _refusal(file, keys)
     if getattr(parent, "flow_style", False):
         comma = re.compile(r"\s*, *").match(file.text, last)
         last = comma.end() if comma else last
@@ -67,16 +74,18 @@ def _matches(written: str, keys: Keys, depth: int) -> bool:
     parent = keys[depth - 1] if depth else None
     if depth == 1 and parent == "profiles":
         return written == keys[depth]
-    prefix = "cuda_" if parent == "cuda" and keys[: depth - 1] != ("profiles",) else ""
-    spellings = (written.lower().removeprefix(prefix), keys[depth].lower())
-    found, wanted = (find_setting(prefix + each) or each for each in spellings)
+    section = parent if parent in SECTIONS and keys[: depth - 1] != ("profiles",) else None
+    spellings = [written.lower(), keys[depth].lower()]
+    if section:
+        spellings = [f"{section}.{each.removeprefix(f'{section}_')}" for each in spellings]
+    found, wanted = (find_setting(each) or each for each in spellings)
     return found == wanted
 
 
 def _replacement(file: TextFile, key: Node, value: Node, keys: Keys, spelling: str) -> list[Edit]:
     if (span := value_span(key, value, file.text)) is None:
-        raise CannotEdit(keys)
-    edits = [file.value_edit(span, spelling)]
+        raise _refusal(file, keys)
+    edits = [Edit(*span, file.spaced(span[0], spelling))]
     if text_of(key).lower() != keys[-1]:
         edits.append(Edit(start(key), end(key, file.text), keys[-1]))
     return edits
@@ -118,10 +127,14 @@ def _verified(file: TextFile, edits: list[Edit], keys: Keys, value: object) -> T
     """Parse the result, and accept it only if that one key has changed."""
     edited = spliced(file, edits)
     try:
+        before = _leaves(yaml.safe_load(file.text) or {})
+    except Exception:  # PyYAML raises whatever a tag's own conversion does.
+        raise ConfigError(load_config(file, Form.KEY).findings) from None
+    try:
         parse_root(edited)
-        before, after = (_leaves(yaml.safe_load(each.text) or {}) for each in (file, edited))
+        after = _leaves(yaml.safe_load(edited.text) or {})
     except (ConfigError, yaml.YAMLError, ValueError):
-        raise CannotEdit(keys) from None
+        raise _refusal(file, keys) from None
 
     def is_the_key(path: tuple[str, ...]) -> bool:
         pairs = zip(range(len(keys)), path, strict=False)
@@ -133,7 +146,7 @@ def _verified(file: TextFile, edits: list[Edit], keys: Keys, value: object) -> T
     ]
     now = {leaf for path, leaf in after.items() if is_the_key(path)}
     if others[0] != others[1] or now != ({repr(value)} if value is not None else set()):
-        raise CannotEdit(keys)
+        raise _refusal(file, keys)
     return edited
 
 

@@ -1,7 +1,6 @@
 """`[tool.numbaconf]` in pyproject.toml."""
 
 import os
-import tomllib
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,6 +9,8 @@ from numbaconf.checks.registry import all_rules
 from numbaconf.checks.unknown_names import UNKNOWN_VARIABLE
 from numbaconf.config.sources import contents, search_path
 from numbaconf.findings import RULES, Finding
+from numbaconf.loaders.text import refusal
+from numbaconf.loaders.toml import parse_toml
 from numbaconf.schema.kinds import nearest
 from numbaconf.schema.target import Target
 
@@ -40,11 +41,13 @@ class Options:
             data = contents(file)
             if isinstance(data, bytes) and b"tool.numbaconf" in data:
                 try:
-                    match tomllib.loads(data.decode("utf-8-sig")):
+                    match parse_toml(data.decode("utf-8-sig")):
                         case {"tool": {"numbaconf": dict(table)}}:
                             return cls._from_table(folder, table)
                         case {"tool": {"numbaconf": _}}:
                             raise ValueError("tool.numbaconf must be a table")
+                except RecursionError:
+                    raise refusal(file, "the file is nested too deeply", "keep it plain") from None
                 except ValueError as error:
                     raise OptionsError(f"{file}: {error}") from None
         return cls(folders[0])

@@ -7,9 +7,9 @@ from numbaconf.findings import Finding
 from numbaconf.schema.folklore import myth_about
 
 _LOOKED_UP = re.compile(
-    rb"""(?:environ\.get|getenv)\(\s*["'](\w+)|environ\[["'](\w+)["']\](?!\s*=[^=])"""
+    rb"""(?:environ\.get|getenv|readenv)\(\s*["'](\w+)|environ\[["'](\w+)["']\](?!\s*=[^=])"""
 )
-_EXPANDED = re.compile(rb"(?:\$\{?|env[.:])(NUMBA_\w+)")
+_EXPANDED = re.compile(rb"(?:\$[{(]?|%|env[.:]|matrix\.)((?:NUMBA|CUDA)_\w+)\b(?!\s*=[^=])")
 _ATTRIBUTE_READ = re.compile(rb"config\.([A-Z_]+)\b(?!\s*=[^=])")
 
 
@@ -18,8 +18,12 @@ class OwnNames:
         self._looked_up: set[str] = set()
         self._mentioned: set[str] = set()  # Perhaps only to be printed.
 
+    @staticmethod
+    def may_learn_from(data: bytes) -> bool:
+        return b"NUMBA_" in data or b"CUDA_" in data or (b"numba" in data and b"config." in data)
+
     def learn_from(self, data: bytes) -> None:
-        if b"NUMBA_" in data:
+        if b"NUMBA_" in data or b"CUDA_" in data:
             self._looked_up.update(b"".join(each).decode() for each in _LOOKED_UP.findall(data))
             self._mentioned.update(each.decode() for each in _EXPANDED.findall(data))
         if b"numba" in data:

@@ -1,138 +1,203 @@
 """Checks files and whole trees, whatever their formats, by the same rules."""
 
+import codecs
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 from numbaconf.checks.entries import Entries, when_merged
-from numbaconf.checks.files import CheckedFile, misnamed, unknown_profile, unsilenced
+from numbaconf.checks.files import (
+    CheckedFile,
+    byte_order_mark,
+    looks_like_configuration,
+    misnamed,
+    unsilenced,
+)
 from numbaconf.checks.layer import Layer, merge
 from numbaconf.config.resolve import profile_names
 from numbaconf.config.sources import user_file_path
 from numbaconf.findings import ConfigError, Finding, short_path
-from numbaconf.loaders.assignment import Assignment
+from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.config_file import FILE_NAME
-from numbaconf.loaders.format import Format, format_by_name, format_by_shebang
+from numbaconf.loaders.format import (
+    ANY_SCRIPT,
+    Format,
+    format_by_name,
+    format_by_shebang,
+    format_of,
+    may_matter,
+    mentions_a_setting,
+)
+from numbaconf.loaders.formats.dotenv_file import DOTENV
 from numbaconf.loaders.text import (
     MAX_BYTES,
     MAX_SOURCE_BYTES,
     TextFile,
     read_bytes,
-    read_head,
+    refusal,
     unreadable,
 )
 from numbaconf.repository.options import Options
 from numbaconf.repository.own_names import OwnNames
-from numbaconf.repository.tree import Candidate, walk
+from numbaconf.repository.profiles import Profiles
+from numbaconf.repository.requirements import required_target
+from numbaconf.repository.tree import Candidate, is_text, walk
 from numbaconf.schema.target import Target
 
 MachineCheck = Callable[[Entries], Iterable[Finding]]
 
+_MAX_MENTIONS = 100_000
+
 
 @dataclass
 class Scan:
-    targets: tuple[Target, ...] = ()  # By default those of pyproject.toml, or the installed one.
+    targets: tuple[Target, ...] = ()  # By default the project's own, or the installed one.
     profile: str | None = None
     check_machine: MachineCheck = lambda entries: ()
     on_file: Callable[[], None] = lambda: None
 
     files_checked: int = 0
-    skipped: list[str] = field(default_factory=list)
-    _profiles: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)  # A note on each file not fully checked.
+    _profiles: Profiles = field(default_factory=Profiles)
     _own_names: OwnNames = field(default_factory=OwnNames)
 
-    def run(self, paths: Iterable[Path]) -> list[Finding]:
+    def run(
+        self, paths: Iterable[Path], config: Path | None = None, env_file: Path | None = None
+    ) -> list[Finding]:
+        """`config` and `env_file` are read as such, whatever they are called."""
         findings: list[Finding] = []
-        for path in paths:
+        for path in filter(None, (*paths, config, env_file)):
             options = Options.for_path(path)
-            found = self._tree(path, options) if path.is_dir() else self._named(path, options)
+            if path.is_dir():
+                found = self._tree(os.path.abspath(path), options)
+            else:
+                targets = self._targets(options)
+                found = self._named(path, targets, path is config, path is env_file)
             findings += (each for each in found if not options.silences(each))
-        names = profile_names(self.profile or "", self._profiles)
-        findings += (unknown_profile(n, self._profiles) for n in names if n not in self._profiles)
+            findings += (each for each in self._profiles.unknown() if not options.silences(each))
+        findings += self._profiles.not_defined(self.profile or "")
         return [each for each in findings if not self._own_names.explain(each)]
 
-    def _tree(self, top: Path, options: Options) -> Iterator[Finding]:
-        for candidate in walk(os.path.abspath(top), options, self._skip):
+    def _targets(self, options: Options, folder: str | None = None) -> list[Target]:
+        """The files may be meant for another machine, so what is installed here says no more."""
+        required = required_target(folder) if folder else None
+        targets = self.targets or options.targets or [required or Target.named(None)]
+        return [replace(each, installed=False) for each in targets]
+
+    def _tree(self, top: str, options: Options) -> Iterator[Finding]:
+        targets = self._targets(options, top)
+        for candidate in walk(top, options, self._skip):
             self.on_file()
             if candidate.name.startswith(".numba") and not candidate.is_ignored():
                 yield from misnamed(Path(candidate.path))
             if candidate.name == FILE_NAME:
                 if not candidate.is_ignored():
-                    yield from self._named(Path(candidate.path), options)
-            elif format := format_by_name(candidate.name) or format_by_shebang(
-                read_head(candidate.path)
-            ):
+                    yield from self._named(Path(candidate.path), targets, is_config=True)
+            elif format := format_by_name(candidate.name):
                 try:
-                    yield from self._found_in_tree(candidate, format, options)
+                    yield from self._found_in_tree(candidate, format, targets)
                 except ConfigError as error:
                     if not candidate.is_ignored():
                         self._skip(candidate.path, error.findings[0].message)
 
     def _found_in_tree(
-        self, candidate: Candidate, format: Format, options: Options
+        self, candidate: Candidate, format: Format, targets: list[Target]
     ) -> list[Finding]:
+        if format is ANY_SCRIPT and not is_text(candidate.path):
+            return []
         data = read_bytes(candidate.path, MAX_SOURCE_BYTES) or b""
+        if format is ANY_SCRIPT:
+            format = format_by_shebang(data)
+        if b"\0" in data:
+            if format is ANY_SCRIPT and not mentions_a_setting(data.replace(b"\0", b"")):
+                return []
+            raise _not_text(candidate.path, data)
+        if may_matter(data):
+            may_hold_settings = format.may_hold_settings(data)
+            if may_hold_settings or self._own_names.may_learn_from(data):
+                if candidate.is_ignored():
+                    return []
+                self._own_names.learn_from(data)
+            if may_hold_settings:
+                return self._check_source(Path(candidate.path), data, format, targets)
         self.files_checked += 1
-        if not (b"numba" in data or b"NUMBA" in data or b"CUDA_" in data) or candidate.is_ignored():
-            return []
-        self._own_names.learn_from(data)
-        if not format.may_hold_settings(data):
-            return []
-        file = TextFile.decode(Path(candidate.path), data, "surrogateescape")
-        return self._check(file, format, options) if format.recognises(file) else []
+        return []
 
-    def _named(self, path: Path, options: Options) -> list[Finding]:
-        """A file of no other known format is a configuration file, whatever it is called."""
-        format = format_by_name(path.name)
+    def _named(
+        self, path: Path, targets: list[Target], is_config: bool = False, is_dotenv: bool = False
+    ) -> Iterator[Finding]:
         try:
-            data = read_bytes(path, MAX_SOURCE_BYTES if format else MAX_BYTES)
+            is_config = is_config or path.name == FILE_NAME
+            data = read_bytes(path, MAX_BYTES if is_config else MAX_SOURCE_BYTES)
             if data is None:
                 raise unreadable(path)
-            format = format or format_by_shebang(data)
-            file = TextFile.decode(path, data, "surrogateescape")
-            if format and not format.recognises(file):
-                format = None
-            if format is None or format.is_one_environment:
-                file = TextFile.decode(path, data)
-            self.files_checked += 1
-            self._own_names.learn_from(data)
-            return self._check(file, format, options)
+            format = DOTENV if is_dotenv else format_of(path.name, data)
+            may_be_config = format is None or format.may_be_configuration
+            if is_config or (may_be_config and looks_like_configuration(path, data)):
+                file = TextFile.decode(path, read_bytes(path) or b"")
+                self.files_checked += 1
+                found = (each for target in targets for each in self._check_config(file, target))
+                yield from unsilenced(found, file)
+            elif format is None:
+                self._skip(path, "prose, logs and C sources set nothing")
+            else:
+                if format.is_one_environment:
+                    TextFile.decode(path, data)
+                if b"\0" in data:
+                    raise _not_text(path, data)
+                self._own_names.learn_from(data)
+                yield from self._check_source(path, data, format, targets)
         except ConfigError as error:
-            return list(error.findings)
-
-    def _check(self, file: TextFile, format: Format | None, options: Options) -> list[Finding]:
-        targets = options.targets_unless(self.targets)
-        if format is None:
-            found = [each for target in targets for each in self._check_config(file, target)]
-        else:
-            found = list(self._check_variables(file, format, targets))
-        return unsilenced(found, file)
-
-    def _check_variables(
-        self, file: TextFile, format: Format, targets: Iterable[Target]
-    ) -> Iterator[Finding]:
-        assignments: list[Assignment] = []
-        try:
-            assignments += format.load(file)
-        except ConfigError as error:
-            if not format.is_one_environment:  # Elsewhere, the fault may be our parser's.
-                raise
             yield from error.findings
+
+    def _check_source(
+        self, path: Path, data: bytes, format: Format, targets: list[Target]
+    ) -> list[Finding]:
+        if any(islice(re.finditer(rb"NUMBA|CUDA_|-profile", data), _MAX_MENTIONS, None)):
+            raise refusal(path, f"it names over {_MAX_MENTIONS:,} variables", "split it")
+        file = TextFile.decode(path, data, "surrogateescape")
+        try:
+            assignments = format.read(file)
+            self.files_checked += 1
+        except ConfigError as error:  # The fault may be our parser's, or a template's.
+            assignments = ANY_SCRIPT.read(file)
+            self.unchecked.append(f"only searched {short_path(path)}: {error.findings[0].message}")
+        self._profiles.note_uses(assignments, file)
+        return unsilenced(self._check_assignments(assignments, format, targets), file)
+
+    def _check_assignments(
+        self, assignments: list[Assignment], format: Format, targets: list[Target]
+    ) -> Iterator[Finding]:
+        for each in assignments:
+            if each.flaw:
+                yield replace(each.flaw, **each.name_place._asdict())
+        variables = [each for each in assignments if each.form is not Form.OWN_KEY]
+        keywords = [each for each in assignments if each.form is Form.OWN_KEY]
         for target in targets:
-            layer = Layer.check(assignments, "file", target)
+            layer = Layer.check(variables, "file", target)
             yield from layer.findings
             yield from (each for each in self.check_machine(layer.entries) if each.path)
             if format.is_one_environment:
                 yield from when_merged.run(layer.entries)
+            for keyword in keywords:  # Each call may give the same one anew.
+                yield from Layer.check([keyword], "override", target).findings
 
     def _check_config(self, file: TextFile, target: Target) -> list[Finding]:
         checked = CheckedFile.check(file, target, os.path.abspath(file.path) == user_file_path())
-        self._profiles += checked.profiles
+        self._profiles.note_definitions(checked)
         names = profile_names(self.profile or "", checked.profiles)
         chosen = [checked.profiles[name] for name in names if name in checked.profiles]
         on_machine = self.check_machine(merge([checked.top, *chosen]))
-        return [*checked.findings, *checked.combination_findings(), *on_machine]
+        mark = byte_order_mark(file)
+        return [*checked.findings, *mark, *checked.combination_findings(), *on_machine]
 
-    def _skip(self, path: str, reason: str) -> None:
-        self.skipped.append(f"{short_path(Path(path))}: {reason}")
+    def _skip(self, path: str | Path, reason: str) -> None:
+        self.unchecked.append(f"skipped {short_path(Path(path))}: {reason}")
+
+
+def _not_text(path: str | Path, data: bytes) -> ConfigError:
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return refusal(path, f"the file is {'UTF-16' if is_wide else 'not text'}", "save it as UTF-8")

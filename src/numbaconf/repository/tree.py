@@ -1,12 +1,13 @@
 """Walks a directory as git would, and never leaves it."""
 
 import os
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from numbaconf.config.sources import search_path
 from numbaconf.loaders.config_file import FILE_NAME
-from numbaconf.loaders.format import format_by_name
+from numbaconf.loaders.format import ANY_SCRIPT, format_by_name
 from numbaconf.repository.ignores import Ignores
 from numbaconf.repository.options import Options
 
@@ -61,9 +62,19 @@ def walk(top: str, options: Options, on_error: Callable[[str, str], None]) -> It
                 stack.append((entry.path, ignores))
 
 
+def is_text(path: str) -> bool:
+    """Judged by its start, so that a large binary is never read whole."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            head = file.read(1024)
+    except OSError:
+        return False
+    return b"\0" not in head or head.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+
+
 def _is_worth_following(link: os.DirEntry[str], top: str) -> bool:
     """A target in the tree is met anyway, but perhaps under a name that tells less."""
     target = os.path.realpath(link.path)
     is_inside = target.startswith(os.path.join(os.path.realpath(top), ""))
-    formats = (None, format_by_name(os.path.basename(target)))
+    formats = (None, ANY_SCRIPT, format_by_name(os.path.basename(target)))
     return is_inside and os.path.isfile(target) and format_by_name(link.name) not in formats

@@ -1,7 +1,6 @@
 """Files of `NAME=value` lines."""
 
 import io
-import json
 import re
 from collections.abc import Iterator, Mapping
 
@@ -9,15 +8,25 @@ from dotenv.parser import parse_stream
 from dotenv.variables import parse_variables
 
 from numbaconf.findings import ConfigError, Finding
-from numbaconf.loaders.assignment import Assignment, Form, concerns_us, literal
+from numbaconf.loaders.assignment import Assignment, Form, concerns_us, literal, unsure
 from numbaconf.loaders.format import Format
-from numbaconf.loaders.text import TextFile
+from numbaconf.loaders.text import INVALID_SYNTAX, TextFile
+from numbaconf.loaders.yaml_nodes import too_much
 
 _HEAD = re.compile(r"\s*(?:export\s+)?'?(?P<name>[^=\s':]*)'?[ \t]*=?[ \t]*")
+# Compose takes a colon, and a shell joins quoted pieces; python-dotenv does neither.
+_OTHER_DIALECT = re.compile(
+    r""":[ \t]*["']?(?P<value>[^\s"']*)|(?<==)(?:"[^"]*"|'[^']*'|[^\s"'])++(?=[ \t]*[\r\n#;]|\Z)"""
+)
 
 
 def load_dotenv(file: TextFile, environ: Mapping[str, str] | None = None) -> Iterator[Assignment]:
-    """With an environment, expand `${NAME}` from it; without, such a value is unknown."""
+    """With an environment, we are the file's reader, and expand `${NAME}` from it.
+
+    Without, some other tool is, so such a value is unknown and other dialects pass.
+    """
+    if blanks := re.search(r"(?<!\s)[^\S\r\n]{1000}", file.text):  # The parser would crawl.
+        raise too_much(file, blanks.start(), "a line has over 1,000 spaces in a row")
     known: dict[str, str | None] = dict(environ or {})
     faults: list[Finding] = []
     offset = 0
@@ -31,15 +40,21 @@ def load_dotenv(file: TextFile, environ: Mapping[str, str] | None = None) -> Ite
             value = literal(typed)
         known[key or ""] = value
 
-        if not head or not concerns_us(head["name"]):
+        if not head or not concerns_us(name := head["name"]):
             continue
-        if error or key is None or key != head["name"]:
-            message = f"the line that sets {head['name'][:80]} does not parse"
-            faults += file.syntax_error(head.start("name"), message, "write NAME=value").findings
-            continue
-        span = _span(file.text, head.end(), value) if value else None
         name_at, value_at = head.start("name"), head.end()
-        yield Assignment(key, value, Form.VARIABLE, file, name_at, value_at, span, _quote)
+        if not error and key == name:
+            span = _span(file.text, value_at, value) if value is not None else None
+            yield Assignment(name, value, Form.VARIABLE, file, name_at, value_at, span, _quote)
+            continue
+        message, help = f"the line that sets {name[:80]} does not parse", "write NAME=value"
+        if environ is not None:
+            faults += file.syntax_error(name_at, message, help).findings
+        elif other := _OTHER_DIALECT.match(file.text, value_at, offset):
+            yield unsure(name, other["value"], file, name_at)
+        else:
+            flaw = INVALID_SYNTAX.found(message, help)
+            yield Assignment(name, None, file=file, name_at=name_at, flaw=flaw)
     if faults:  # Only now, so that the other lines are checked too.
         raise ConfigError(faults)
 
@@ -52,8 +67,13 @@ def _span(text: str, start: int, value: str) -> tuple[int, int] | None:
     return None
 
 
-def _quote(text: str) -> str:
-    return text if re.fullmatch(r"[\w@%+=:,./-]+", text) else json.dumps(text, ensure_ascii=False)
+def _quote(text: str) -> str | None:
+    """Only the spellings that a shell, Compose and python-dotenv all read alike."""
+    if re.fullmatch(r"[\w@%+=:,./-]*", text):
+        return text
+    return f"'{text}'" if text.isprintable() and not re.search(r"['\\$]", text) else None
 
 
-DOTENV = Format(load_dotenv, r".*\.env|\.env\.(?!(py|sh|ya?ml)$).*", is_one_environment=True)
+DOTENV = Format(
+    load_dotenv, r".*\.env|\.env\.(?!(py|sh|ya?ml|toml|json|md)$).*", is_one_environment=True
+)

@@ -3,14 +3,16 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import partial
 
 from numbaconf.findings import ConfigError
-from numbaconf.loaders.assignment import Assignment, literal, relocated
-from numbaconf.loaders.format import Format, mentions_a_variable
-from numbaconf.loaders.formats.python import Program, may_write_attributes
+from numbaconf.loaders.assignment import Assignment, literal
+from numbaconf.loaders.format import Format, check_size_for_parsing, mentions_a_setting
+from numbaconf.loaders.formats.python import Program, may_hold_settings
 from numbaconf.loaders.formats.shell import load_shell
-from numbaconf.loaders.text import TextFile
+from numbaconf.loaders.shapes import load_shapes
+from numbaconf.loaders.snippets import embedded
+from numbaconf.loaders.text import MAX_BYTES, TextFile, refusal
 
 _SOURCE_KEY = re.compile(r'(?<!\\)"source"\s*:\s*')
 _MAGIC = re.compile(
@@ -21,20 +23,27 @@ _NOT_RUN_HERE = re.compile(r"\s*%%(?!time|capture|prun)")
 
 
 def load_notebook(file: TextFile) -> Iterator[Assignment]:
+    if sum(map(file.text.count, "[{,")) > 2 * MAX_BYTES:
+        raise refusal(file.path, "the notebook has too many values to parse", "clear its outputs")
     try:
         cells = list(_code_cells(file.text))
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise file.syntax_error(0, f"this is not a notebook: {error}", "correct it") from None
-    program = Program("\n".join(code for code, _, _ in cells))
+    whole = "\n".join(code for code, _, _ in cells)
+    check_size_for_parsing(TextFile(file.path, whole))
+    load = partial(_load_cell, Program(file.path, whole))
     for code, start, end in cells:
-        with suppress(ConfigError):  # A cell that does not parse costs only itself.
-            if re.match(r"\s*%%(bash|sh)\b", code):
-                found = load_shell(TextFile(file.path, code.replace("%%", "##", 1)))
-            elif _NOT_RUN_HERE.match(code):
-                continue
-            else:
-                found = program.read(TextFile(file.path, _MAGIC.sub(_as_python, code)))
-            yield from relocated(found, file, start, end)
+        if re.match(r"\s*%%(bash|sh)\b", code):
+            yield from embedded(load_shell, code.replace("%%", "##", 1), file, start, end)
+        elif not _NOT_RUN_HERE.match(code):
+            yield from embedded(load, _MAGIC.sub(_as_python, code), file, start, end)
+
+
+def _load_cell(program: Program, cell: TextFile) -> list[Assignment]:
+    try:
+        return program.read(cell)
+    except ConfigError:  # A cell that does not parse costs only itself.
+        return list(load_shapes(cell, 0, len(cell.text)))
 
 
 def _code_cells(text: str) -> Iterator[tuple[str, int, int]]:
@@ -52,11 +61,12 @@ def _as_python(magic: re.Match[str]) -> str:
     indent, line = magic.groups()
     if env := _ENV_MAGIC.fullmatch(line.strip()):
         return f"{indent}os.environ[{env[1]!r}] = {literal(env[2])!r}"
-    return f"{indent}pass  # {line!r}"  # Any name in it must still count towards positions.
+    return f"{indent}_ = {line!r}"  # As a string, it is searched for a command.
 
 
 NOTEBOOK = Format(
     load_notebook,
     r".*\.ipynb",
-    may_hold_settings=lambda data: mentions_a_variable(data) or may_write_attributes(data),
+    may_hold_settings=lambda data: mentions_a_setting(data) or may_hold_settings(data),
+    parses_it_whole=False,
 )

@@ -1,177 +1,194 @@
-"""Python source, parsed and never run: writes to os.environ and to numba.config."""
+"""Python source, parsed and never run."""
 
 import ast
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 
-from numbaconf.loaders.assignment import Assignment, Form
-from numbaconf.loaders.format import Format, mentions_a_variable
-from numbaconf.loaders.text import TextFile
-from numbaconf.schema.registry import PREFIXES
+from numbaconf.loaders.assignment import Assignment
+from numbaconf.loaders.format import Format
+from numbaconf.loaders.python.expressions import HOLDS_PROSE, Expressions
+from numbaconf.loaders.python.own_modules import OwnModules, imported_from
+from numbaconf.loaders.python.scope import Scope, last_name
+from numbaconf.loaders.text import LINE_BREAK, TextFile
+from numbaconf.schema.registry import find_setting
+from numbaconf.schema.setting import Stage
 
-_CONFIG_MODULES = ("numba.config", "numba.core.config", "numba.cuda.core.config")
 _STARTS_PROCESSES = re.compile(
     r"\b(subprocess\.\w+|Popen|Pool|ProcessPoolExecutor|Process|Parallel|Client|\w+Cluster"
-    r"|ray\.init|os\.(system|exec|spawn)\w*)\(|^\s*!.*python",
+    r"|ray\.init|spawn|os\.(system|exec|spawn)\w*)\(|^[ \t]*!.*python",
     re.MULTILINE,
 )
 _MAKES_NUMBA_NOTICE = re.compile(r"reload_config|\breload\(|config\.[A-Z_]+ *=[^=]")
-_KEY_OR_KEYWORD = re.compile(rb"""(?:NUMBA|CUDA_)\w{0,99}(?:["']\s*[]:,]|=)""")
-_ATTRIBUTE_WRITE = re.compile(rb"config as |(config|cfg|conf)\.\w+\s*=[^=]")
+_EXPECTS_FAILURE = re.compile(r"(?i)raises|warns|invalid")
+_KEY_OR_KEYWORD = re.compile(rb"""(?:NUMBA|CUDA_)\w{0,99}(?:\\?["']|\s*=)""")
+_USES_NUMBA = re.compile(
+    rb"config as |(config|cfg|conf)(\.\w+\s*=[^=]|, *[\"'])|set_num_threads|numba_?conf|-profile"
+)
 
 
-def load_python(file: TextFile) -> Iterator[Assignment]:
-    return Program(file.text).read(file)
+def load_python(file: TextFile) -> list[Assignment]:
+    return Program(file.path, file.text).read(file)
 
 
-class Program(ast.NodeVisitor):
-    """Follows one module, or the cells of one notebook, from top to bottom."""
+class Program:
+    """Follows the statements of one module, or of one notebook's cells, from top to bottom."""
 
-    def __init__(self, whole_text: str) -> None:
-        self.aliases = {"os": "os"}
-        self.numba_imported = False
-        self.reloads = _MAKES_NUMBA_NOTICE.search(whole_text) is not None
-        # A variable set below the import may be meant for a child process.
+    def __init__(self, path: Path, whole_text: str) -> None:
+        self.scope = Scope(follows_cpu_counts="set_num_threads" in whole_text)
+        self.stages_of_import = [Stage.IMPORT]
+        if not _MAKES_NUMBA_NOTICE.search(whole_text):
+            self.stages_of_import += Stage.FIRST_DECORATION, Stage.DECORATION, Stage.CUDA_IMPORT
+        # A variable that is set late may be meant for a child process.
         self.has_children = _STARTS_PROCESSES.search(whole_text) is not None
+        self.own_modules = OwnModules(path)
+        # Following an import reads other files, and is no use below the last variable.
+        last_variable = 0 if self.has_children else max(0, whole_text.rfind("NUMBA_"))
+        self.lines_to_follow = len(LINE_BREAK.findall(whole_text, 0, last_variable))
 
-    def read(self, file: TextFile) -> Iterator[Assignment]:
-        self.file = file
-        self.found: list[Assignment] = []
+    def read(self, file: TextFile) -> list[Assignment]:
+        self.expressions = Expressions(file, self.scope)
+        self.scope.forget_strings()
         try:
             with warnings.catch_warnings(action="ignore"):
-                self.visit(ast.parse(file.text.encode(errors="replace").decode()))
+                self.block(ast.parse(file.text.encode(errors="replace").decode()).body)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             line = min(getattr(error, "lineno", None) or 1, len(file.line_starts))
             message = f"this Python does not parse: {getattr(error, 'msg', type(error).__name__)}"
             raise file.syntax_error(file.line_starts[line - 1], message, "correct it") from None
-        return iter(self.found)
+        self.lines_to_follow -= len(file.line_starts)
+        found = sorted(self.expressions.found, key=lambda each: each.name_at)
+        return [replace(each, missed=()) for each in found] if self.has_children else found
 
-    def visit_Import(self, node: ast.Import) -> None:
-        for alias in node.names:
-            package = alias.name.partition(".")[0]
-            self.aliases[alias.asname or package] = alias.name if alias.asname else package
-            self.numba_imported |= package == "numba"
-
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
-        module = "." * node.level + (node.module or "")
-        self.aliases |= {each.asname or each.name: f"{module}.{each.name}" for each in node.names}
-        self.numba_imported |= module.partition(".")[0] == "numba"
-
-    def visit_If(self, node: ast.If) -> None:
-        self.branch(node.body)
-        self.branch(node.orelse)
-
-    def visit_match_case(self, node: ast.match_case) -> None:
-        self.branch(node.body)
-
-    def visit_Name(self, node: ast.Name) -> None:
-        if isinstance(node.ctx, ast.Store):
-            self.aliases.pop(node.id, None)
-
-    def visit_Try(self, node: ast.Try) -> None:
-        self.branch(node.handlers)
-        for statement in (*node.body, *node.orelse, *node.finalbody):
-            self.visit(statement)
-
-    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-        outer = self.aliases.copy()
-        for parameter in ast.walk(node.args):
-            self.aliases.pop(getattr(parameter, "arg", ""), None)
-        # Any other function may be restoring a variable, or preparing one for someone else.
-        imported = self.numba_imported
-        self.numba_imported &= node.name == "main"
-        self.branch(node.body)
-        self.aliases, self.numba_imported = outer, imported
-
-    visit_AsyncFunctionDef = visit_FunctionDef
-
-    def visit_Assign(self, node: ast.Assign) -> None:
-        for target in node.targets:
-            match target:
-                case ast.Name(name):
-                    self.aliases[name] = self.dotted(node.value)
-                case ast.Subscript(owner, key) if self.dotted(owner) == "os.environ":
-                    self.variable(key, node.value)
-                case ast.Attribute(owner, name) if self.dotted(owner) in _CONFIG_MODULES:
-                    self.attribute(target, name)
-                case _:
-                    self.visit(target)
-        self.visit(node.value)
-
-    def visit_AugAssign(self, node: ast.AugAssign) -> None:
-        if self.dotted(node.target) == "os.environ":
-            self.variables(node.value)
-
-    def visit_Call(self, node: ast.Call) -> None:
-        match self.dotted(node.func), node.args:
-            case "os.environ.setdefault" | "os.putenv", [key, value]:
-                self.variable(key, value)
-            case "os.environ.update", mappings:
-                for mapping in (*mappings, node):
-                    self.variables(mapping)
-        self.generic_visit(node)
+    def block(self, statements: Iterable[ast.AST]) -> None:
+        for statement in statements:
+            self.statement(statement)
 
     def branch(self, statements: Iterable[ast.AST]) -> None:
         """Visit code that may not run, so that an import in it proves nothing afterwards."""
-        imported = self.numba_imported
-        for statement in statements:
-            self.visit(statement)
-        self.numba_imported = imported
+        passed = self.scope.passed.copy()
+        self.block(statements)
+        self.scope.passed = passed
 
-    def variables(self, mapping: ast.expr) -> None:
-        if isinstance(mapping, ast.Dict):
-            for key, value in zip(mapping.keys, mapping.values, strict=True):
-                self.variable(key, value)
-        elif isinstance(mapping, ast.Call):
-            for keyword in mapping.keywords:
-                self.variable(ast.copy_location(ast.Constant(keyword.arg), keyword), keyword.value)
-
-    def variable(self, key: ast.expr | None, value: ast.expr) -> None:
-        name = _text(key)
-        if key and name and name.startswith(PREFIXES):
-            start = self.offset(key.lineno, key.col_offset)
-            self.found.append(
-                Assignment(
-                    name,
-                    _text(value),
-                    file=self.file,
-                    name_at=max(start, self.file.text.find(name, start)),
-                    value_at=self.offset(value.lineno, value.col_offset),
-                    after_import=self.numba_imported and not self.has_children,
-                    reloaded=self.reloads,
-                )
-            )
-
-    def attribute(self, node: ast.expr, name: str) -> None:
-        if not name.startswith("_"):
-            end = self.offset(node.end_lineno or 1, node.end_col_offset or 0)
-            self.found.append(Assignment(name, None, Form.ATTRIBUTE, self.file, end - len(name)))
-
-    def dotted(self, node: ast.expr) -> str:
+    def statement(self, node: ast.AST) -> None:
         match node:
-            case ast.Name(name):
-                return self.aliases.get(name, "")
-            case ast.Attribute(owner, name):
-                return f"{self.dotted(owner)}.{name}"
-        return ""
+            case ast.Import(names):
+                for alias in names:
+                    package = alias.name.partition(".")[0]
+                    bound = alias.name if alias.asname else package
+                    self.scope.aliases[alias.asname or package] = bound
+                    self.imports(alias.name, [alias.name], node.lineno)
+            case ast.ImportFrom(module, names, level):
+                package = "." * level + (module or "")
+                modules = imported_from(package, [alias.name for alias in names])
+                for alias, dotted in zip(names, modules, strict=True):
+                    self.scope.aliases[alias.asname or alias.name] = dotted
+                self.imports(package if module else modules[0], modules, node.lineno)
+            case ast.If():
+                self.conditional(node)
+            case ast.Try(body, handlers, orelse, finalbody):
+                self.branch(handlers)
+                self.block([*body, *orelse, *finalbody])
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                self.function(node)
+            case ast.Assign(targets, value):
+                self.assignment(targets, value)
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                self.assignment([target], value)
+            case ast.AugAssign(target, ast.BitOr(), value):
+                self.expressions.search(value, self.scope.environment(target))
+            case ast.With([ast.withitem(ast.Call(function)), *_]) if _expects_failure(function):
+                pass  # What it holds is wrong on purpose.
+            case ast.Raise() | ast.Assert() | ast.Expr(ast.Constant() | ast.JoinedStr()):
+                pass  # Messages and docstrings.
+            case ast.expr():
+                self.expressions.search(node)
+            case ast.For(target, source):
+                self.scope.draws_from(target, source)
+                self.branch(ast.iter_child_nodes(node))
+            case ast.match_case() | ast.While():
+                self.branch(ast.iter_child_nodes(node))
+            case _:
+                self.block(ast.iter_child_nodes(node))
 
-    def offset(self, line: int, utf8_column: int) -> int:
-        head = self.file.lines[line - 1].encode(errors="replace")[:utf8_column]
-        return self.file.line_starts[line - 1] + len(head.decode())
+    def imports(self, what: str, modules: list[str], line: int) -> None:
+        if Stage.IMPORT in self.scope.passed:
+            return
+        if what.partition(".")[0] == "numba":
+            where = "the import of Numba"
+        elif line <= self.lines_to_follow + 1 and self.own_modules.lead_to_numba(modules):
+            where = f"the import of {what[:80]}, which imports Numba"
+        else:
+            return
+        self.scope.passed |= dict.fromkeys(self.stages_of_import, where)
+
+    def conditional(self, node: ast.If) -> None:
+        found, tests_release = self.expressions.found, False
+        first, rest = len(found), list[ast.stmt]([node])
+        while len(rest) == 1 and isinstance(arm := rest[0], ast.If):  # Each elif nests deeper.
+            test = self.expressions.source(arm.test).lower()
+            tests_release |= "version" in test or "numba" in test
+            self.expressions.search(arm.test)
+            self.branch(arm.body)
+            rest = arm.orelse
+        self.branch(rest)
+        if tests_release:
+            found[first:] = (each for each in found[first:] if not _is_for_some_releases(each))
+
+    def function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        scope = self.scope
+        aliases, passed = scope.aliases, scope.passed
+        # Any other function may be restoring a variable, or preparing one for someone else.
+        scope.passed = passed.copy() if node.name == "main" else {}
+        found = self.expressions.found
+        first = len(found)
+        self.block([*node.decorator_list, *node.args.defaults])
+        parameters = (each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg))
+        scope.aliases = aliases.new_child(dict.fromkeys(parameters, ""))
+        self.block(node.body)
+        scope.aliases, scope.passed = aliases, passed
+        is_test = found[first:] and node.name.startswith("test")
+        if is_test and _EXPECTS_FAILURE.search(self.expressions.source(node)):  # Wrong on purpose.
+            found[first:] = (replace(each, written=None) for each in found[first:])
+
+    def assignment(self, targets: list[ast.expr], value: ast.expr) -> None:
+        expressions, scope, found = self.expressions, self.scope, self.expressions.found
+        first = len(found)
+        if not HOLDS_PROSE.fullmatch(last_name(targets[0])):
+            expressions.search(value, scope.environment(targets[0]))
+        for target in targets:
+            match target:
+                case ast.Name(name):
+                    scope.bind(name, value)
+                    scope.draws_from(target, value)
+                case ast.Subscript(owner, key):
+                    expressions.variable(key, value, scope.environment(owner))
+                case ast.Attribute(owner, name) if scope.is_numba_config(owner):
+                    expressions.attribute(name, expressions.span(target)[1] - len(name), value)
+                case ast.Tuple():
+                    expressions.search(target)
+        if len(targets) > 1:  # A new value would reach them all.
+            found[first:] = (replace(each, value_span=None) for each in found[first:])
 
 
-def _text(node: ast.expr | None) -> str | None:
-    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+def _expects_failure(function: ast.expr) -> bool:
+    return _EXPECTS_FAILURE.search(last_name(function)) is not None
 
 
-def may_write_attributes(data: bytes) -> bool:
-    return b"numba" in data and b"config" in data and bool(_ATTRIBUTE_WRITE.search(data))
+def _is_for_some_releases(assignment: Assignment) -> bool:
+    setting = find_setting(assignment.name)
+    return bool(setting and (setting.since or setting.until or setting.unused_by_numba_cuda))
 
 
-def _may_hold_settings(data: bytes) -> bool:
-    may_write = mentions_a_variable(data) and (b"environ" in data or b"putenv" in data)
-    return bool(may_write and _KEY_OR_KEYWORD.search(data)) or may_write_attributes(data)
+def may_hold_settings(data: bytes) -> bool:
+    if (b"NUMBA" in data or b"CUDA_" in data) and _KEY_OR_KEYWORD.search(data):
+        return True
+    if b"numba" not in data:
+        return False
+    is_worth_a_search = b"conf" in data or b"set_num_threads" in data or b"-profile" in data
+    return is_worth_a_search and _USES_NUMBA.search(data) is not None
 
 
-PYTHON = Format(load_python, r".*\.py", rb"\bpython", _may_hold_settings)
+PYTHON = Format(load_python, r".*\.pyw?", rb"\bpython", may_hold_settings)

@@ -4,108 +4,229 @@ import re
 import shlex
 from bisect import bisect
 from collections.abc import Iterator
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from numbaconf.loaders.assignment import NAME, Assignment, Form, literal
+from numbaconf.findings import Impact, Rule
+from numbaconf.loaders.assignment import NAME, Assignment, Form, Garbled, literal, unsure
 from numbaconf.loaders.format import Format
-from numbaconf.loaders.text import TextFile
+from numbaconf.loaders.shapes import load_shapes, writes_a_script
+from numbaconf.loaders.snippets import embedded
+from numbaconf.loaders.text import TextFile, refusal
+from numbaconf.schema.registry import SETTINGS
 
-_MENTION = re.compile(rf"(?<![\w$])({NAME})=")
+LOST_BACKSLASH = Rule(
+    "lost-backslash",
+    Impact.DOUBT,
+    "A variable stands in front of a command, but a broken line keeps it from that command.",
+    "CUDA_VISIBLE_DEVICES=0 \\\nRANKS=2\npython train.py",
+    "CUDA_VISIBLE_DEVICES=0 \\\nRANKS=2 \\\npython train.py",
+)
+
+_MAX_PIPES = 3000
+
+_SETS = re.compile(rf"({NAME})=")
 _STATEMENT = r"(?:^|[;&]|\bthen|\bdo)[ \t]*"
 _ALLEXPORT = re.compile(rf"{_STATEMENT}set(?: +-\w+)*? +([-+])(?:[b-z]*a|o allexport)", re.M)
-_EXPORT = re.compile(rf"{_STATEMENT}export +([^\n;&|#]*)", re.M)
+_EXPORT = re.compile(rf"{_STATEMENT}export +((?:\\\n|[^\n;&|#])*)", re.M)
+_GAP = re.compile(r"(?:[ \t]|\\\n)*+")
+_LINE_END = re.compile(r"[\n#]|\\[ \t]+[\n#]")  # A space after a backslash undoes it.
+_DIRECTIVE = re.compile(r"""#SBATCH\s[^#]*?--export[= ] *((?:"[^"]*"|'[^']*'|\S)+)""")
 
-# The options by which launchers pass variables on; for some, in a list with commas.
+# The options by which launchers pass variables on.
 _OPTIONS = {
     **dict.fromkeys(("docker", "podman", "nerdctl", "singularity", "apptainer"), ("-e", "--env")),
     **dict.fromkeys(("srun", "sbatch", "salloc"), ("--export",)),
     **dict.fromkeys(("mpirun", "mpiexec"), ("-x",)),
 }
-_TAKE_LISTS = {"singularity", "apptainer", "srun", "sbatch", "salloc"}
+_TAKE_LISTS = {"singularity", "apptainer"}
 _WRAPPER = re.compile(r"(^|[ /])(env|sudo|time|export)( -u \S+| -\S+)*$")
 
 
 def load_shell(file: TextFile) -> Iterator[Assignment]:
-    if mentions := list(_MENTION.finditer(file.text)):
+    """What the grammar shows, and then the shapes in its strings and in other shells' syntax."""
+    rest, found = file.text, {}
+    if _SETS.search(file.text):
         script = _Script(file)
-        yield from filter(None, map(script.assignment, mentions))
+        found = {each.name_at: each for each in script.assignments()}
+        rest = script.unexplained.decode()
+    for each in load_shapes(TextFile(file.path, rest), 0, len(rest)):
+        found.setdefault(each.name_at, replace(each, file=file))
+    return (found[offset] for offset in sorted(found))
+
+
+def unquoted(word: str, escape: str = "\\") -> str:
+    """A word without its quotes and escapes."""
+    mark = re.escape(escape)
+
+    def content(piece: re.Match[str]) -> str:
+        single, double, escaped = piece.groups("")
+        return single + re.sub(rf'{mark}(?:\r?\n|(["$`{mark}]))', r"\1", double) + escaped
+
+    return re.sub(rf"""'([^']*)'|"((?:{mark}[\s\S]|[^"])*+)"?|{mark}(?:\r?\n|(.))""", content, word)
 
 
 class _Script:
     def __init__(self, file: TextFile) -> None:
-        self.file, self.text = file, file.text
-        self.root = _parser().parse(_for_parsing(file.text)).root_node
-        self.allexport = [(match.start(), match[1]) for match in _ALLEXPORT.finditer(file.text)]
-        arguments = " ".join(_EXPORT.findall(file.text)).split()
+        self.file = file
+        source = _for_parsing(file.text)
+        self.root, self.text = _parse(source, file), source.decode()
+        self.unexplained = bytearray(source)
+        self.allexport = [(match.start(), match[1]) for match in _ALLEXPORT.finditer(self.text)]
+        arguments = " ".join(_EXPORT.findall(self.text)).split()
         self.exported = {argument.partition("=")[0] for argument in arguments}
+        self.expanded = set(re.findall(rf"\$\{{?({NAME})", self.text))
 
-    def assignment(self, mention: re.Match[str]) -> Assignment | None:
-        name, name_at, value_at = mention[1], mention.start(), mention.end()
-        node = self.root.descendant_for_byte_range(*mention.span(1))
-        if node is None or node.parent is None or node.parent.is_error:
+    def assignments(self) -> Iterator[Assignment]:
+        undeclared: dict[int, int] = {}  # Where each starts and ends.
+        stack = [(self.root, "")]  # With where the node's output goes.
+        while stack:
+            node, output = stack.pop()
+            children = node.children
+            match node.type:
+                case "comment" if directive := _DIRECTIVE.match(self.text, *node.byte_range):
+                    yield from self.passed_on(*directive.span(1), "#SBATCH")
+                    self.explain(*node.byte_range)
+                case "redirected_statement" | "pipeline":
+                    last = children[-1].start_byte
+                    output = self.text[children[0].end_byte : last + 200][:400].partition("\n")[0]
+                    output = self.text[node.start_byte : children[0].end_byte][-40:] + output
+                case "command":
+                    yield from self.command(node, children, output)
+                case "heredoc_body" if re.search(r"\bcat\b", output):
+                    if not writes_a_script(output):
+                        self.explain(*node.byte_range)
+                case "declaration_command" if self.exports(children):
+                    yield from filter(None, (self.given(*each.byte_range) for each in children))
+                case "variable_assignment":
+                    undeclared[node.start_byte] = node.end_byte
+            stack += ((child, output) for child in children)
+        yield from self.before_commands(undeclared)
+
+    def exports(self, words: list[Node]) -> bool:
+        keyword, *flags = (self.typed(each) for each in words if "assignment" not in each.type)
+        is_export = keyword == "export" or any(re.fullmatch(r"-\w*x\w*", each) for each in flags)
+        return is_export and "-n" not in flags
+
+    def before_commands(self, spans: dict[int, int]) -> Iterator[Assignment]:
+        """Judged by the text, as the grammar joins a line of assignments to the next command."""
+        run_ends: dict[int, int] = {}  # What follows the run of assignments that starts here.
+        for start in sorted(spans, reverse=True):
+            gap = _GAP.match(self.text, spans[start])
+            following = gap.end() if gap else spans[start]
+            end = run_ends[start] = run_ends.get(following, following)
+            if self.text[start - 1 : start] == ":" or not (each := self.given(start, spans[start])):
+                continue  # PowerShell's $env:NAME is left to the shapes.
+            ends_line = _LINE_END.match(self.text, end)
+            latest = bisect(self.allexport, (start, ""))
+            if (
+                not (ends_line or self.text[end : end + 1] in ";&|)")
+                or each.name in self.exported
+                or (latest > 0 and self.allexport[latest - 1][1] == "-")
+            ):
+                yield each
+            elif ends_line and each.name not in self.expanded and self.is_broken(start, end):
+                message = f"{each.name} reaches no command, since nothing joins its line to one"
+                help = "end each line above the command with a backslash, or export the variable"
+                flaw = LOST_BACKSLASH.found(message, help, each.name)
+                lost = unsure(each.name, None, self.file, start)
+                yield replace(lost, flaw=flaw) if each.name in SETTINGS else lost
+
+    def is_broken(self, start: int, end: int) -> bool:
+        """Whether the line above, one of these or the next goes on after a backslash."""
+        around = self.text[max(0, start - 80) : start].rstrip(" \t")[-2:]
+        around += self.text[start : min(end, start + 400)]
+        around += "\n".join(self.text[end : end + 400].split("\n")[:2]) + "\n"
+        return re.search(r"\\[ \t]*[\n#]", around) is not None
+
+    def command(self, node: Node, children: list[Node], output: str) -> Iterator[Assignment]:
+        words = [each for each in children if each.type != "variable_assignment"]
+        if words and self.typed(words[0]) in ("echo", "printf") and not node.has_error:
+            if "GITHUB_ENV" in output:
+                for word in words[1:]:
+                    if "\\n" not in self.typed(word):
+                        yield from self.passed_on(*word.byte_range, "echo")
+            elif not writes_a_script(output):
+                self.explain(words[0].start_byte, node.end_byte)
+            return
+        launcher, options, earlier = "", set[str](), [""]
+        for word in words:
+            typed = self.typed(word)
+            option = typed.partition("=")[0] if typed.startswith("-") else earlier[-1]
+            if option in options and "=" in typed:
+                start = word.start_byte + (len(option) + 1 if typed.startswith("-") else 0)
+                yield from self.passed_on(start, word.end_byte, launcher, option)
+            elif _SETS.match(typed.lstrip("\"'")) and _WRAPPER.search(" ".join(earlier[-8:])):
+                yield from self.passed_on(*word.byte_range, "env")
+            if typed in _OPTIONS:
+                launcher = typed
+                options.update(_OPTIONS[typed])
+            if not re.match(r"\w+=", typed):
+                earlier.append(typed[-80:])
+
+    def passed_on(self, start: int, end: int, by: str, option: str = "") -> Iterator[Assignment]:
+        """The variables in one argument."""
+        is_slurm = by == "#SBATCH" or option == "--export"
+        if not (is_slurm or by in _TAKE_LISTS) and (whole := self.given(start, end)):
+            yield whole
+        elif _SETS.search(self.text, start, end):
+            argument = unquoted(self.file.text[start:end])
+            load = partial(_items, is_slurm or by in _TAKE_LISTS, is_slurm, by != "#SBATCH")
+            yield from embedded(load, argument, self.file, start, end)
+            self.explain(start, end)
+
+    def given(self, start: int, end: int) -> Assignment | None:
+        """A word of the form NAME=value."""
+        if not (head := _SETS.match(self.text, start, end)):
             return None
-        if node.type == "variable_name" and node.parent.type == "variable_assignment":
-            if not self.is_exported(node.parent, name):
-                return None
-            span = (value_at, node.parent.end_byte)
-            value = _word_value(self.text[slice(*span)])
-            place = (self.file, name_at, value_at, span)
-            return Assignment(name, value, Form.VARIABLE, *place, shlex.quote)
+        self.explain(*head.span())
+        typed = self.file.text[head.end() : end]
+        is_computed = literal(typed) is None or re.search(r"^\(|(^|:)~", typed)
+        place = (self.file, start, head.end(), (head.end(), end))
+        written = None if is_computed else unquoted(typed)
+        return Assignment(head[1], written, Form.VARIABLE, *place, shlex.quote)
 
-        word = node
-        while word.parent and word.parent.type in ("string", "concatenation"):
-            word = word.parent
-        lead = self.text[word.start_byte : name_at].strip("\"'")
-        before = self.words_before(word)
-        if not (
-            re.match(r"#SBATCH\s+--export[= ]\S*$", lead) or self.passes_on(before, lead, word)
-        ):
-            return None
-        argument = self.text[word.start_byte : word.end_byte]
-        if node.type == "comment" or _TAKE_LISTS.intersection(before):
-            rest = self.text[value_at : word.end_byte].rstrip("\"'")
-            argument = mention[0] + re.split(r",[A-Za-z_]|\s", rest, maxsplit=1)[0]
-        value = _word_value(argument)
-        return Assignment(
-            name, value and value.partition(mention[0])[2], file=self.file, name_at=name_at
-        )
+    def explain(self, start: int, end: int) -> None:
+        """Keep a stretch from the search for shapes."""
+        self.unexplained[start:end] = b"x" * (end - start)
 
-    def is_exported(self, assignment: Node, name: str) -> bool:
-        parent = assignment.parent
-        if parent and parent.type == "declaration_command":
-            keyword, *rest = self.words_before(assignment)
-            if keyword == "export" or any(re.fullmatch(r"-\w*x\w*", word) for word in rest):
-                return "-n" not in rest
-        if parent and (command := parent.child_by_field_name("name")) and parent.type == "command":
-            # The grammar joins a line of several assignments to the command on the next.
-            gap = self.text[assignment.end_byte : command.start_byte]
-            if not re.search(r"(?<![\\\r])\r?\n", gap):
-                return True
-        latest = bisect(self.allexport, (assignment.start_byte, ""))
-        return name in self.exported or (latest > 0 and self.allexport[latest - 1][1] == "-")
+    def typed(self, node: Node) -> str:
+        """The start of a word, which is all that tells what it is."""
+        return self.text[node.start_byte : min(node.end_byte, node.start_byte + 200)]
 
-    def words_before(self, word: Node) -> list[str]:
-        """Those of the same command, its own assignments apart."""
-        if word.parent is None or word.parent.type not in ("command", "declaration_command"):
-            return []
-        earlier = word.parent.children[: word.parent.children.index(word)]
-        words = (self.text[each.start_byte : each.end_byte] for each in earlier)
-        return [each for each in words if not re.match(r"\w+=", each)]
 
-    def passes_on(self, before: list[str], lead: str, word: Node) -> bool:
-        """Whether `NAME=value`, after these words and this lead, ends up in an environment."""
-        if not before:
-            return False
-        if before[0] in ("echo", "printf"):
-            redirect = re.compile(r""" *>> *"?\$\{?GITHUB_ENV""").match(self.text, word.end_byte)
-            return before == ["echo"] and not lead and redirect is not None
-        option = lead.partition("=")[0] if lead.startswith("-") else before[-1]
-        if any(option in _OPTIONS.get(each, ()) for each in before):
-            return True
-        return not lead and _WRAPPER.search(" ".join(before[-8:])) is not None
+def _items(is_list: bool, is_slurm: bool, expands: bool, word: TextFile) -> Iterator[Assignment]:
+    """`NAME=value`, or a list of those with commas."""
+    item = rf"(?:^|,)({NAME})=((?:(?!,[A-Za-z_]\w*+(?:[=,]|$)).)*)"
+    for match in re.finditer(item if is_list else rf"(?s)^({NAME})=(.*)", word.text):
+        name, value, garbled = match[1], match[2], None
+        written = None if re.search("['\"]|^~", value) else literal(value)
+        if not expands and "$" in value:
+            because = "nothing expands a variable in an #SBATCH line"
+            written, garbled = value, Garbled(value, because, "export it in the script's body")
+        elif is_slurm and "," in value:
+            because, help = "Slurm splits --export at commas", "export it in the script's body"
+            garbled = Garbled(value.partition(",")[0], because, help)
+        place = (word, match.start(1), None, None if is_list else match.span(2))
+        yield Assignment(name, written, Form.VARIABLE, *place, shlex.quote, garbled=garbled)
+
+
+def _parse(source: bytes, file: TextFile) -> Node:
+    """The grammar's cost grows with the square of a pipeline, and of a stretch of errors."""
+    reads = iter(range(2000 + len(source) // 4))
+
+    def read(offset: int, point: object) -> bytes:
+        return b"" if next(reads, None) is None else source[offset : offset + 256]
+
+    if source.count(b"|") - 2 * source.count(b"||") > _MAX_PIPES:
+        raise refusal(file.path, f"the script has over {_MAX_PIPES:,} pipes", "split it")
+    root = _parser().parse(read).root_node
+    if next(reads, None) is None:
+        raise file.syntax_error(0, "this does not parse as a shell script", "correct it")
+    return root
 
 
 @cache
@@ -116,18 +237,9 @@ def _parser() -> Parser:
 def _for_parsing(text: str) -> bytes:
     """Plain bash with one byte for each character, so that the parser's offsets are ours."""
     text = text.replace("\\\r\n", "\\\n ").replace("\r\n", " \n")
-    text = re.sub(r"\$\{\{[^\n}]*\}\}", lambda expression: "$".ljust(len(expression[0]), "_"), text)
-    return text.encode("ascii", "replace")
-
-
-def _word_value(typed: str) -> str | None:
-    """`None` if the shell or a template computes it."""
-    if literal(typed) is None or re.search(r"^\(|(^|=)~", typed):
-        return None
-    try:
-        return " ".join(shlex.split(typed))
-    except ValueError:
-        return None
+    placeholder = r"\$?\{\{[^\n{}]*\}\}|<[A-Za-z][\w ./-]{0,80}(?<! )>"
+    text = re.sub(placeholder, lambda match: "$".ljust(len(match[0]), "_"), text)
+    return re.sub(r"[^\0-\x7f]", "x", text).encode()
 
 
 _SUFFIXES = "sh|bash|zsh|ksh|slurm|sbatch|sl|pbs|lsf|job|envrc|bashrc|bash_profile|zshrc"

@@ -1,74 +1,52 @@
-"""The variables that tox and pytest-env set, in INI and TOML files."""
+"""The variables that tox and pytest-env set in INI files. The two differ over comments."""
 
-import configparser
 import re
-import tomllib
 from collections.abc import Iterator
-from typing import Any
 
-from numbaconf.loaders.assignment import NAME, Assignment, literal, located
+from numbaconf.loaders.assignment import NAME, Assignment, Form, Garbled, literal
 from numbaconf.loaders.format import Format
+from numbaconf.loaders.shapes import load_shapes
 from numbaconf.loaders.text import TextFile
 
-Pairs = Iterator[tuple[str, str | None]]
-
+_LINE = re.compile(
+    r"^(?:\[(?P<section>[^]\n]*)\]|(?P<option>[\w-]+)[ \t]*[=:])?[ \t]*(?P<rest>[^\r\n]*)", re.M
+)
 # tox may put a condition in front, and pytest-env a D: or R:.
-_LINE = re.compile(rf"(?:[^=#]*: *)?({NAME}) *=(.*)")
+_VARIABLE = re.compile(rf"(?:[^=#;:]*: *){{0,2}}({NAME})[ \t]*=[ \t]*")
+_TOX_END = re.compile(r";|(?<=\s)#|(?<!\\)#(?!\S)")  # A marker or a comment.
+_COMMENT = re.compile(r"(?<=\s)[#;]")
 
 
 def load_ini(file: TextFile) -> Iterator[Assignment]:
-    return located(_ini_pairs(file.text, file), file)
+    section = option = ""
+    for line in _LINE.finditer(file.text):
+        section, option = line["section"] or section, line["option"] or option
+        is_pytest = section in ("pytest", "tool:pytest")
+        if option not in (("env",) if is_pytest else ("setenv", "set_env")):
+            if option != "description":
+                yield from load_shapes(file, *line.span("rest"))
+        elif head := _VARIABLE.match(file.text, *line.span("rest")):
+            yield _variable(head, file.text[head.end() : line.end()].rstrip(), is_pytest, file)
 
 
-def load_toml(file: TextFile) -> Iterator[Assignment]:
-    try:
-        document = tomllib.loads(file.text)
-    except (ValueError, RecursionError) as error:
-        raise file.syntax_error(0, f"this is not valid TOML: {error}", "correct it") from None
-    by_name = {"tox.toml": {"tox": document}, "pytest.toml": document}
-    tools = by_name.get(file.path.name) or _table(document, "tool")
-    return located(_toml_pairs(tools, file), file)
+def _variable(head: re.Match[str], rest: str, is_pytest: bool, file: TextFile) -> Assignment:
+    typed = (_COMMENT if is_pytest else _TOX_END).split(rest, maxsplit=1)[0].rstrip()
+    meant, garbled = typed, None
+    span: tuple[int, int] | None = (head.end(), head.end() + len(typed))
+    if is_pytest and typed != rest:
+        because = "pytest-env keeps a comment in the value"
+        span, garbled = None, Garbled(rest, because, "move the comment to a line of its own")
+    elif re.fullmatch(r"""(["']).*\1""", typed):
+        because = f"{'pytest-env' if is_pytest else 'tox'} keeps quotes in the value"
+        meant, garbled = typed[1:-1], Garbled(typed, because, "remove the quotes")
+    written = None if typed.endswith("\\") else literal(meant)
+    place = (file, head.start(1), head.end(), span)
+    return Assignment(head[1], written, Form.VARIABLE, *place, _quote, garbled=garbled)
 
 
-def _ini_pairs(text: str, file: TextFile) -> Pairs:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        parser.read_string(text)
-    except configparser.Error as error:
-        raise file.syntax_error(0, f"this is not valid INI: {error}"[:200], "correct it") from None
-    for name, section in parser.items():
-        for option in ("env",) if name in ("pytest", "tool:pytest") else ("setenv", "set_env"):
-            yield from _lines(section.get(option, "").splitlines())
+def _quote(text: str) -> str | None:
+    """INI has no quoting."""
+    return text if re.fullmatch(r"[\w+=:,./-]*( [\w+=:,./-]+)*", text) else None
 
 
-def _toml_pairs(tools: dict[str, Any], file: TextFile) -> Pairs:
-    tox, pytest = _table(tools, "tox"), _table(tools, "pytest")
-    yield from _ini_pairs(str(tox.get("legacy_tox_ini", "")), file)
-    for environment in (tox.get("env_run_base"), *_table(tox, "env").values()):
-        for key in ("set_env", "setenv"):
-            yield from _variables(_table(environment, key))
-    yield from _variables(_table(tools, "pytest_env"))
-    for lines in (pytest.get("env"), _table(pytest, "ini_options").get("env")):
-        yield from _lines(lines if isinstance(lines, list) else [])
-
-
-def _lines(lines: list[Any]) -> Pairs:
-    for line in lines:
-        if match := _LINE.fullmatch(str(line).strip()):
-            value = re.split(r";|\s#", match[2])[0].strip()  # Without a marker or a comment.
-            yield match[1], None if value.endswith("\\") else literal(value)
-
-
-def _variables(table: dict[str, Any]) -> Pairs:
-    for name, value in table.items():
-        given = value.get("value") if isinstance(value, dict) else value
-        yield name, None if given is None else literal(str(given))
-
-
-def _table(parent: object, key: str) -> dict[str, Any]:
-    found = parent.get(key) if isinstance(parent, dict) else None
-    return found if isinstance(found, dict) else {}
-
-
-INI = Format(load_ini, r"(tox|pytest)\.ini|setup\.cfg")
-TOML = Format(load_toml, r"(pyproject|tox|pytest)\.toml")
+INI = Format(load_ini, r"(tox|\.?pytest)\.ini|setup\.cfg")

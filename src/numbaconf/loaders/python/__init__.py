@@ -1,0 +1,1 @@
+"""The parts of the reader for Python, which is in `formats/python.py`."""

@@ -1,0 +1,57 @@
+"""Code of one format that is quoted inside a file of another."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from numbaconf.loaders.assignment import Assignment
+from numbaconf.loaders.text import TextFile
+
+_WORD = re.compile(r"\\[\\nrt]|\w+")  # An escape is no part of the word that follows it.
+
+
+def embedded(
+    load: Callable[[TextFile], Iterable[Assignment]],
+    code: str,
+    outer: TextFile,
+    start: int,
+    end: int,
+) -> Iterator[Assignment]:
+    """Read a snippet, and move what it sets to the stretch of the file in which it is quoted.
+
+    Quoting and indentation shift offsets, but a word's n-th occurrence stays its n-th.
+    """
+    found = list(load(TextFile(outer.path, code)))
+    if not found:
+        return
+    words = {match[0] for each in found if (match := _WORD.match(code, each.name_at))}
+    outside = defaultdict(list)
+    for match in _WORD.finditer(outer.text, start, end):
+        if match[0] in words:
+            outside[match[0]].append(match.start())
+    moved, seen = {}, Counter[str]()
+    for match in _WORD.finditer(code):
+        if (word := match[0]) in words and seen[word] < len(outside[word]):
+            moved[match.start()] = outside[word][seen[word]]
+            seen[word] += 1
+    for each in found:
+        yield _moved(each, code, outer, moved.get(each.name_at, start))
+
+
+def _moved(each: Assignment, code: str, outer: TextFile, name_at: int) -> Assignment:
+    there = replace(each, file=outer, name_at=name_at, value_at=None, value_span=None)
+    if not (each.value_span and each.quote):
+        return there
+    (first, last), shift = each.value_span, name_at - each.name_at
+    if not outer.text.startswith(code[each.name_at : last], name_at):
+        return there
+    quote = partial(_needing_no_escape, each.quote, code[first:last])
+    return replace(there, value_span=(first + shift, last + shift), quote=quote)
+
+
+def _needing_no_escape(quote: Callable[[str], str | None], old: str, value: str) -> str | None:
+    """Both formats take plain characters as they are, and those that stood there before."""
+    new = quote(value)
+    return new if new and set(re.sub(r"[\w+.,/-]", "", new)) <= set(old) else None

@@ -1,0 +1,15 @@
+"""Parsing TOML at a cost that grows only with its size."""
+
+import re
+import tomllib
+from typing import Any
+
+# tomllib's time and memory grow with the square of the parts in one dotted key.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises `ValueError` for what is not TOML, and `RecursionError` for too deep a nesting."""
+    if _LONG_KEY.search(text):
+        raise RecursionError("a key has over 100 parts")
+    return tomllib.loads(text)

@@ -1,0 +1,43 @@
+"""A unified diff of a file's repairs."""
+
+import os
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import groupby
+from typing import Any
+
+from numbaconf.findings import short_path
+from numbaconf.loaders.text import TextFile
+
+
+class _Lines(SequenceMatcher[bytes]):
+    """Most repairs keep the number of lines, and then need none of difflib's quadratic search."""
+
+    def __init__(self, old: list[bytes], new: list[bytes]) -> None:
+        super().__init__(None, old, new)
+        self.old, self.new = old, new
+
+    def get_opcodes(self) -> list[Any]:
+        if len(self.old) != len(self.new):
+            return super().get_opcodes()
+        opcodes, start = [], 0
+        for is_equal, run in groupby(map(bytes.__eq__, self.old, self.new)):
+            end = start + sum(1 for _ in run)
+            opcodes.append(("equal" if is_equal else "replace", start, end, start, end))
+            start = end
+        return opcodes
+
+
+def patch(before: bytes, after: TextFile) -> Iterator[bytes]:
+    old, new = before.splitlines(keepends=True), after.encode().splitlines(keepends=True)
+    name = os.fsencode(short_path(after.path))
+    yield from (b"--- %b\n" % name, b"+++ %b\n" % name)
+    for hunk in _Lines(old, new).get_grouped_opcodes():
+        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = hunk[0], hunk[-1]
+        ranges = (old_start + 1, old_end - old_start, new_start + 1, new_end - new_start)
+        yield b"@@ -%d,%d +%d,%d @@\n" % ranges
+        for tag, old_start, old_end, new_start, new_end in hunk:
+            yield from (
+                (b" " if tag == "equal" else b"-") + each for each in old[old_start:old_end]
+            )
+            yield from (b"+" + each for each in new[new_start:new_end] if tag != "equal")

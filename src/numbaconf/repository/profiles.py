@@ -1,0 +1,53 @@
+"""Holds the profiles that a repository's files choose against those that it defines."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from numbaconf.checks.files import CheckedFile, unknown_profile, unsilenced
+from numbaconf.config.resolve import profile_names
+from numbaconf.config.sources import FILE, contents, search_path
+from numbaconf.findings import RULES, Finding
+from numbaconf.loaders.assignment import PROFILE_VARIABLE, Assignment, Form
+from numbaconf.loaders.config_file import FILE_NAME, load_config
+from numbaconf.loaders.text import TextFile
+
+
+class Profiles:
+    def __init__(self) -> None:
+        self._defined: dict[str, None] = {}  # In order.
+        self._files: set[str] = set()
+        self._are_all_known = True
+        self._uses: list[Assignment] = []
+
+    def note_definitions(self, checked: CheckedFile) -> None:
+        self._add(os.path.abspath(checked.file.path), list(checked.profiles), checked.findings)
+
+    def note_uses(self, assignments: list[Assignment], file: TextFile) -> None:
+        uses = [each for each in assignments if each.name == PROFILE_VARIABLE and each.written]
+        if not uses or FILE in file.text:  # That may be any file.
+            return
+        self._uses += uses
+        for folder in search_path(os.path.dirname(os.path.abspath(file.path))):
+            path = os.path.join(folder, FILE_NAME)
+            if path not in self._files and isinstance(data := contents(path), bytes):
+                document = load_config(TextFile.decode(file.path, data, "replace"), Form.KEY)
+                self._add(path, list(document.profiles), document.findings)
+
+    def unknown(self) -> Iterator[Finding]:
+        """The wrong uses since the last call. With no file, a profile is taken to be the user's."""
+        uses, self._uses = self._uses, []
+        for use in uses if self._files and self._are_all_known else ():
+            place = use.value_place._asdict()
+            found = (replace(each, **place) for each in self.not_defined(str(use.written)))
+            yield from unsilenced(found, *filter(None, [use.file]))
+
+    def not_defined(self, chosen: str) -> Iterator[Finding]:
+        for name in profile_names(chosen, self._defined):
+            if name not in self._defined:
+                yield unknown_profile(name, self._defined)
+
+    def _add(self, path: str, names: list[str], findings: list[Finding]) -> None:
+        self._files.add(path)
+        self._defined |= dict.fromkeys(names)
+        self._are_all_known &= not any(RULES[each.rule].ends_reading for each in findings)

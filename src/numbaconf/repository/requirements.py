@@ -1,0 +1,57 @@
+"""The newest Numba that a project's own requirement allows."""
+
+import os
+import re
+from contextlib import suppress
+
+from numbaconf.config.sources import contents, search_path
+from numbaconf.loaders.toml import parse_toml
+from numbaconf.machine.capabilities import Version
+from numbaconf.schema.target import NEWEST, NEWEST_CUDA, OLDEST, Target
+
+_FILES = (
+    *("pyproject.toml", "setup.cfg", "setup.py", "requirements.txt", "pixi.toml", "Pipfile"),
+    *("requirements.in", "requirements/base.txt", "environment.yml", "environment.yaml"),
+)
+_CLAUSE = r"(===?|[~!<>]=|[=<>^~]?) *0\.(\d{1,3})\b(?:\.(\d{1,3}\b|\*))?[\w.*]*"
+
+
+def required_target(folder: str) -> Target | None:
+    """From the nearest file that says anything of Numba's version."""
+    for path in (os.path.join(each, name) for each in search_path(folder) for name in _FILES):
+        if isinstance(data := contents(path), bytes):
+            text = _requirements(data.decode("utf-8-sig", "replace"), path.endswith(".toml"))
+            if release := _newest("numba", text, NEWEST):
+                return Target(max(release, OLDEST), _newest("numba[-_]cuda", text, NEWEST_CUDA))
+    return None
+
+
+def _requirements(text: str, is_toml: bool) -> str:
+    """What the project itself needs counts before its extras and its tools' environments."""
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        own = "\n".join(parse_toml(text)["project"]["dependencies"]) if is_toml else ""
+        if "numba" in own:
+            return own
+    return re.sub("#.*", "", text).replace('= "*"', '= ">=0.0"')
+
+
+def _newest(package: str, text: str, newest: Version) -> Version | None:
+    """Of several requirements, as for different Pythons, the most generous."""
+    table = r"""(?: += +(?:\{ *version *= *)?["'])?"""  # As Poetry and pixi write it.
+    pattern = rf"(?<![\w.-]){package}(?:\[[\w, -]*\])?{table}[ (]*+((?:{_CLAUSE}[, ]*+)+)"
+    minors = [_highest(each[1], newest.minor) for each in re.finditer(pattern, text, re.IGNORECASE)]
+    return Version(0, max(minors)) if minors else None
+
+
+def _highest(specifier: str, minor: int) -> int:
+    excluded = set()
+    for operator, named, patch in re.findall(_CLAUSE, specifier):
+        if operator == "!=":
+            excluded |= {int(named)} if patch == "*" else set()
+        elif operator == "<":
+            minor = min(minor, int(named) - (patch in ("", "0", "*")))
+        elif not operator.startswith(">") and (operator != "~=" or patch):
+            minor = min(minor, int(named))
+    while minor in excluded:
+        minor -= 1
+    return minor
