@@ -185,7 +185,9 @@ def test_the_templates_examples_are_right():
     config("init")
     head, examples = Path(FILE).read_text().split("#\n")
     write(head + re.sub(r"(?m)^# ", "", examples))
-    assert {"activate", "threads", "cache", "profiles"} < set(yaml.safe_load(Path(FILE).read_text()))
+    assert {"activate", "threads", "cache", "profiles"} < set(
+        yaml.safe_load(Path(FILE).read_text())
+    )
     assert findings() == []
 
 

@@ -67,7 +67,9 @@ def invalid_value(
     if assignment.form is Form.VARIABLE and _asks_cuda_for_its_default(written, setting):
         message += ", so CUDA keeps its default"
         place = assignment.value_place
-        return SURPRISING_VALUE.found(message, "write DEFAULT, or delete it", setting.variable, place)
+        return SURPRISING_VALUE.found(
+            message, "write DEFAULT, or delete it", setting.variable, place
+        )
     help = str(error)
     if assignment.garbled and assignment.garbled.arrives == written:
         message, help = f"{message}: {assignment.garbled.because}", assignment.garbled.help
