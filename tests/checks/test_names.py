@@ -77,6 +77,10 @@ def test_a_key_with_one_clear_meaning_is_fixable(key, meant):
     [
         ("num_thread: 4", "unknown-key", "num_threads"),
         ("disable_cache: 1", "unknown-key", "NUMBA_CACHE_DIR"),
+        ("cache: all", "unknown-key", "write cache: {mode: all}"),
+        ("cache: true", "unknown-key", "write mode, which is one of off, requested, all"),
+        ("threads: 4", "unknown-key", "write threads: {total: 4}"),
+        ("threads: {omp: 1}", "unknown-key", "total, workers, blas, openmp"),
         ("compiler: {cache: 1, more: {boundscheck: 1}}", "nested-settings", "move boundscheck"),
         ("cuda_enable_nrt: 1", "misread-key", "environment only"),
         ("CUDA_VISIBLE_DEVICES: 0", "misread-key", "under cuda:"),

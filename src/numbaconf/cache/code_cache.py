@@ -32,8 +32,10 @@ class CodeCache:
     be unfit for the cache once it is compiled, the "miss" is followed by an "off" that says why.
     """
 
-    def __init__(self, in_force: Callable[[], Config | None]) -> None:
-        self.listeners: list[Callable[[Lookup], None]] = []
+    def __init__(
+        self, in_force: Callable[[], Config | None], listeners: list[Callable[[Lookup], None]]
+    ) -> None:
+        self.listeners = listeners
         self._in_force = in_force
         self._store_under = lru_cache(Store)
         self._has_warned = self._has_given_up = False

@@ -1,11 +1,13 @@
 """What to say about a name that stands for no setting."""
 
+from contextlib import suppress
+
 from numbaconf.checks.names import REMOVED_SETTING
 from numbaconf.checks.values import suits_attribute
 from numbaconf.findings import Edit, Finding, Impact, Rule, quoted
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.schema.folklore import is_foreign, myth_about
-from numbaconf.schema.kinds import nearest
+from numbaconf.schema.kinds import Invalid, nearest
 from numbaconf.schema.registry import SECTIONS, SETTINGS, find_setting
 from numbaconf.schema.setting import Setting
 
@@ -75,18 +77,31 @@ def unknown_name(assignment: Assignment) -> Finding | None:
         rule, problem = UNKNOWN_KEY, "is not a setting"
 
     message, help = f"{quoted(name)} {problem}", "config show --all lists the settings"
+    if name.lower() in SECTIONS and form is not Form.ATTRIBUTE:
+        message, help = f"{name} is a heading", _how_to_fill(name.lower(), assignment.written)
     # Known intent comes first: DISABLE_CACHE is close to DISABLE_JIT only in its letters.
-    if myth := myth_about(variable):
+    elif myth := myth_about(variable):
         rule = REMOVED_SETTING if myth.removed else rule
         message, help = f"{name} {myth.verdict}", myth.help
-    elif name.lower() in SECTIONS:
-        keys = (each.key for each in SETTINGS.values() if each.section == name.lower())
-        message, help = f"{name} is a heading", f"write one of {', '.join(keys)} below it, indented"
     elif meant := _likely_spelling(assignment):
         help = f"did you mean {meant}?"
+    elif assignment.section in SECTIONS and len(keys := _keys_of(assignment.section)) < 10:
+        help = f"the settings under {assignment.section}: are {', '.join(keys)}"
     elif not assignment.is_sure or (form is Form.VARIABLE and name.upper().startswith("CUDA_")):
         return None  # Other software uses CUDA's prefix freely, so only a near miss counts.
     return rule.found(message, help, variable, assignment.name_place, _repair(assignment))
+
+
+def _keys_of(section: str) -> dict[str, Setting]:
+    return {each.key: each for each in SETTINGS.values() if each.section == section}
+
+
+def _how_to_fill(section: str, written: object) -> str:
+    """A value straight after a heading was most likely meant for its first setting."""
+    key, first = next(iter(_keys_of(section).items()))
+    with suppress(Invalid):
+        return f"write {section}: {{{key}: {first.kind.spell(first.kind.parse(str(written)))}}}"
+    return f"write {key}, which is {first.kind.expected}, below it and indented"
 
 
 def likely_setting(variable: str, is_sure: bool = True) -> Setting | None:
@@ -101,7 +116,7 @@ def likely_setting(variable: str, is_sure: bool = True) -> Setting | None:
         (name for name, family in SECTIONS.items() if variable.upper().startswith(family.prefix)),
         default="",
     )
-    keys = {each.key: each for each in SETTINGS.values() if each.section == section}
+    keys = _keys_of(section)
     key = (variable.upper().removeprefix(SECTIONS[section].prefix) if section else stem).lower()
     words = sorted(key.split("_"))
     for known, setting in keys.items():

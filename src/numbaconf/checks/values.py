@@ -9,7 +9,7 @@ from numbaconf.findings import Finding, Impact, Rule, quoted
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.config_file import quote
 from numbaconf.schema.kinds import Choice, Flag, Integer, Invalid, Number
-from numbaconf.schema.numba_kinds import OptLevel
+from numbaconf.schema.numba_kinds import CpuFeatures, OptLevel
 from numbaconf.schema.setting import REJECTED, Setting
 from numbaconf.schema.target import Target
 
@@ -99,6 +99,8 @@ def misread_value(
         message = f"{assignment.name} arrives as {quoted(garbled.arrives)}: {garbled.because}"
     elif setting.reader == "CUDA":
         message = f"CUDA is not documented to accept {quoted(text)} for {assignment.name}"
+    elif isinstance(setting.kind, CpuFeatures) and isinstance(assignment.raw, str):
+        message = f"LLVM ignores what has a space or a capital letter in {assignment.name}"
     elif understood is not REJECTED:
         message = f"{target} takes {assignment.name} to be {_shown(understood)}"
     elif setting.attribute is None:

@@ -64,7 +64,8 @@ def print_text(findings: Iterable[Finding], err: bool = False) -> None:
             if file and finding.line and finding.line <= len(file.line_starts):
                 excerpt, caret = _excerpt(file, finding.line, finding.column or 1)
                 out += [f"{finding.line} | {excerpt}", f"{gutter} | {' ' * caret}^"]
-        fix = ", or run config validate --fix" if finding.fixable else ""
+        joint = " Or" if finding.help.endswith("?") else ", or"
+        fix = f"{joint} run config validate --fix" if finding.fixable else ""
         out.append(f"{gutter} {click.style('help', 'cyan')}: {printable(finding.help)}{fix}\n")
         click.echo("\n".join(out), err=err)
 

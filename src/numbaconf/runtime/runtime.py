@@ -82,8 +82,7 @@ class Runtime:
         from numbaconf.cache.code_cache import CodeCache  # Most programs never need it.
 
         if self._code_cache is None:
-            self._code_cache = CodeCache(lambda: self.config)
-            self._code_cache.listeners = self.cache_listeners
+            self._code_cache = CodeCache(lambda: self.config, self.cache_listeners)
         return self._code_cache
 
     def current(self) -> Config:
