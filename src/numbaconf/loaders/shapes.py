@@ -68,7 +68,7 @@ def _shape(before: str, after: str, takes_words: bool = False) -> _Shape:
 _SHAPES = (
     _shape(_KEYWORD, _GLUED, True),  # export NAME=1
     _shape(_KEYWORD, _GIVEN),  # $env:NAME = "1"
-    _shape(_START, rf"""{_GLUED}[ \t]+(?!{_ENGLISH})[\w$./{{"'~\\]""", True),  # NAME=1 command
+    _shape(_START, rf"""{_GLUED}[ \t]+(?!{_ENGLISH})[\w$%./{{"'~\\]""", True),  # NAME=1 command
     _shape(  # "NAME=1"
         r"""["'](?:\w+=[^\s;]*(?:;|\\n))*|^\s*- |echo\s+""",
         rf"""{_GLUED}[ \t]*(?:["'>]|;\w+=|\\n|\r?$)""",
@@ -76,7 +76,8 @@ _SHAPES = (
     ),
     _shape(  # setenv("NAME", "1")
         r"""(?i:set_?env\w*|putenv|env\w*\.setdefault|setEnvironmentVariable|set_var)[ (]\s*["']?"""
-        r"""|\.env\(["']|(?i:(?:set|new)-item (?:-path )?["']?env:\\?)"""
+        r"""|(?:\.env\(|(?i:env\w*)(?:\(\))?\.(?:set|put)\(|\benvironment[ (])["']"""
+        r"""|^spark\.[\w.]*Env\.|(?i:(?:set|new)-item (?:-path )?["']?env:\\?)"""
         rf"|{_START}(?:setx|ENV|set -\w*x\w*)\s+|[($]ENV\{{['\"]?",
         rf"""["']?\}}?(?:\s*[,=](?![=~])|[ \t]+-Value|[ \t](?=[-\w"'$]))\s*{_VALUE}""",
     ),
@@ -86,6 +87,7 @@ _SHAPES = (
         r"""\b(?i:(?:env)?name|key)["']?\s*[:=]\s*["']?""",
         rf"""["']?,?\s+["']?(?i:(?:env)?value(?:From)?)["']?\s*[:=][ \t]*{_VALUE}""",
     ),
+    _shape(r"\.setvariable variable=", r"""[^]\n]*\](?P<value>[^\s"']*)""", True),  # Azure's.
     _shape(r'<env\w* name="', r'">(?P<value>[^<]*)', True),  # <env name="NAME">1</env>
 )
 _BARE = (_shape(r"(?:^|[{,])\s*", _GLUED, True), _shape(r"(?:^|[{,])\s*", _GIVEN))
@@ -134,7 +136,7 @@ class _Search:
         if _COMMENT.search(before):
             return None
         rest = self.text[offset : offset + _REACH].partition("\n")[0]
-        if _SPEAKS.search(before) and not writes_a_script(rest):
+        if _SPEAKS.search(before) and not (writes_a_script(rest) or "##vso[" in before):
             return None
         return _NEIGHBOUR.sub("", before)
 
@@ -143,7 +145,7 @@ class _Search:
         earlier = self.text[max(0, mention.start() - _REACH) : mention.start()]
         block = bisect(self.openers, (mention.start(), False)) - 1
         return (
-            "env" in f"{self.file_name} {before}".lower()
+            re.search("(?i)env|cron", f"{self.file_name} {before}") is not None
             or earlier.rstrip().endswith("\\")
             or mention[0] in self.exported
             or (block >= 0 and self.openers[block][1])
@@ -154,7 +156,7 @@ class _Search:
         """Where blocks that speak of an environment start, and where the next block does."""
         changes: list[tuple[int, bool]] = []
         for opener in _OPENER.finditer(self.text):
-            is_environment = re.search("(?i)env|variables", opener[0]) is not None
+            is_environment = re.search("(?i)env|variables|mkShell", opener[0]) is not None
             if is_environment != (changes[-1][1] if changes else False):
                 changes.append((opener.end(), is_environment))
         return changes

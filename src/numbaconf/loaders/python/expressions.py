@@ -164,7 +164,7 @@ class Expressions:
             return
         self._note_effect(dotted, node)
 
-        if method in ("update", "setdefault") and isinstance(node.func, ast.Attribute):
+        if method in ("update", "setdefault", "set") and isinstance(node.func, ast.Attribute):
             within = self.scope.environment(node.func.value)
         elif method in ("dict", "setitem") and arguments and self.scope.environment(arguments[0]):
             within, arguments = Environment.ANOTHER, arguments[1:]
