@@ -185,6 +185,20 @@ def test_functions_records_and_jitclasses_as_arguments(twice):
     assert [outcome for name, outcome, _ in warm.lookups if name == "f"] == ["hit", "hit"]
 
 
+def test_a_class_that_holds_its_own_kind(twice):
+    run = twice("""
+        link = numba.deferred_type()
+        @numba.experimental.jitclass([("value", numba.int64), ("rest", numba.optional(link))])
+        class Node:
+            def __init__(self, value, rest): self.value, self.rest = value, rest
+        link.define(Node.class_type.instance_type)
+        @njit
+        def total(node): return node.value + node.rest.value
+        print(total(Node(1, Node(2, None))))
+    """)
+    assert (run.out, run.outcome("total")) == ("3", "hit")
+
+
 def test_a_traceback_names_the_present_file_and_line(start, monkeypatch):
     code = """
         import traceback

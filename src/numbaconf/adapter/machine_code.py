@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
 from numba import cloudpickle
-from numba.core import compiler, environment, funcdesc, registry, serialize
+from numba.core import compiler, environment, funcdesc, registry, serialize, types
 from numba.core.codegen import RuntimeLinker
 from numba.core.runtime import rtsys
 from numba.np.ufunc.parallel import _launch_threads
@@ -166,6 +166,13 @@ class MovedFiles:
                 if issubclass(kind, BaseException) and path in self._places:
                     return kind, arguments, (name, self._places[path], line)
         return value
+
+
+def define_deferred_types(known: Sequence[Any]) -> None:
+    """Compiling code that uses one gives it a layout, without which a later compile aborts."""
+    for each in known:
+        if isinstance(each, types.deferred_type) and each._define is not None:
+            _context().data_model_manager[each]._define()
 
 
 def linked_into(library: Any) -> Iterator[Any]:

@@ -196,6 +196,7 @@ class _Lookup:
                 raise Unusable(f"the lines of {name_of(objects[position])} moved")
             moves += [(path, code.co_filename) for path in paths if path != code.co_filename]
         function, callees = machine_code.loads(payload, objects)
+        machine_code.define_deferred_types(objects)
         # A compile would have compiled these too, and so have fixed their globals and flags.
         for position, signature, inherited in callees:
             self.key.callees[position].compile(signature, inherited)
