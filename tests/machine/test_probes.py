@@ -188,6 +188,22 @@ def test_a_mig_instance_has_its_own_uuid_and_memory(nvml):
     assert (instance.uuid, instance.memory_bytes) == ("MIG-cccc4444-0000", 5 * 2**30)
 
 
+def test_a_frozen_application_is_never_started_again_as_a_probe():
+    write("#!/bin/sh\ntouch started", "app").chmod(0o755)
+    write("cpu_name: generic\ncpu_features: -avx")
+    done = python("""
+        import sys, numbaconf, numbaconf.machine
+        sys.frozen, sys.executable = True, "./app"
+        numbaconf.reload_config()
+        try:
+            numbaconf.machine.get_visible_gpus()
+        except RuntimeError as error:
+            print(error)
+    """)
+    assert ("frozen" in done.stdout, done.stderr) == (True, "")
+    assert not Path("started").exists()
+
+
 def test_device_limits_match_whole_names():
     def fp16(name):
         limits = machine.get_device_limits(name)

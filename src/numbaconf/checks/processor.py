@@ -7,7 +7,7 @@ from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.machine import llvm
 from numbaconf.machine.cpu import Cpu, probe_cpu
-from numbaconf.machine.probe import ProbeError
+from numbaconf.machine.probe import ProbeError, is_frozen
 from numbaconf.schema.kinds import nearest
 
 UNKNOWN_CPU = Rule(
@@ -47,6 +47,8 @@ def unknown_cpu(given: Given) -> Iterator[Finding]:
         what, unknown = "features", {feature[1:] for feature in set(given.value) - _RETIRED}
     else:
         return
+    if is_frozen():
+        return
     known: set[str] = set()
     try:
         for triple in llvm.TRIPLES:
@@ -74,7 +76,7 @@ def unsupported_here(entries: Entries) -> list[Finding]:
 
 def unsupported_cpu(entries: Entries, cpu: Cpu | None) -> list[Finding]:
     """Check against a described processor, or else against this one, with a trial run."""
-    if _NAME not in entries and _FEATURES not in entries:
+    if (_NAME not in entries and _FEATURES not in entries) or is_frozen():
         return []
     try:
         problems = list(_mismatches(entries, cpu or probe_cpu()))

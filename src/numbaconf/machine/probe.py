@@ -56,8 +56,15 @@ def run(command: Sequence[str], **variables: str | None) -> Output:
     return Output(stdout, stderr)
 
 
+def is_frozen() -> bool:
+    """Whether `sys.executable` is the application itself, which a probe would start again."""
+    return bool(getattr(sys, "frozen", False))
+
+
 def run_script(name: str, *arguments: str, **variables: str | None) -> Output:
     """Run one of `scripts/`; -P keeps the working directory's modules out of it."""
+    if is_frozen():
+        raise ProbeError("a frozen application has no Python to ask")
     return run([sys.executable, "-P", str(_SCRIPTS / f"{name}.py"), *arguments], **variables)
 
 
