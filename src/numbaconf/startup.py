@@ -3,6 +3,7 @@
 Every Python of the environment runs this module as it starts, so it imports nothing new.
 """
 
+import gc
 import os
 import sys
 
@@ -16,6 +17,17 @@ if TYPE_CHECKING:
     Callback = Callable[[ModuleType], object]
 
 
+def _load(name: str) -> "ModuleType":
+    """Import a module of ours. Looking for garbage meanwhile would double the cost."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return __import__(name, fromlist=["__name__"])
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def on_first_use(package: "dict[str, Any]", names_by_module: dict[str, str]) -> None:
     """Give a package's namespace public names, each imported when it is first asked for."""
     homes = {name: module for module, names in names_by_module.items() for name in names.split()}
@@ -23,7 +35,7 @@ def on_first_use(package: "dict[str, Any]", names_by_module: dict[str, str]) -> 
     def fetch(name: str) -> object:
         if name not in homes:
             raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
-        module = __import__(f"{package['__name__']}.{homes[name]}", fromlist=[name])
+        module = _load(f"{package['__name__']}.{homes[name]}")
         return package.setdefault(name, getattr(module, name))
 
     package.update(__all__=sorted(homes), __getattr__=fetch, __dir__=lambda: sorted(homes))
@@ -98,7 +110,7 @@ def install() -> None:
         if "NUMBACONF_EXPORTS" in os.environ:  # Under `config run`, only workers may import Numba.
             keep_worker_limits()
         if folder := os.environ.get("NUMBACONF_TRACE"):
-            __import__("numbaconf.tracing.recorder", fromlist=["*"]).Recorder(folder)
+            _load("numbaconf.tracing.recorder").Recorder(folder)
 
 
 def is_installed() -> bool:
@@ -107,19 +119,16 @@ def is_installed() -> bool:
 
 def keep_worker_limits() -> None:
     """Have joblib and Dask, if they are ever imported, see through our exports."""
-
-    def limits() -> "ModuleType":
-        return __import__("numbaconf.adapter.worker_limits", fromlist=["*"])
-
-    HOOK.after_import("joblib._parallel_backends", lambda module: limits().let_joblib_cap(module))
-    HOOK.after_import("distributed.nanny", lambda module: limits().let_dask_cap(module))
+    limits = "numbaconf.adapter.worker_limits"
+    HOOK.after_import("joblib._parallel_backends", lambda it: _load(limits).let_joblib_cap(it))
+    HOOK.after_import("distributed.nanny", lambda it: _load(limits).let_dask_cap(it))
 
 
 def _activate(numba: "ModuleType") -> None:
     if os.environ.get("NUMBACONF_ACTIVATE") == "0" and "NUMBACONF_EXPORTS" not in os.environ:
         return  # Before importing anything, so that it also gets round a broken installation.
     try:
-        __import__("numbaconf.runtime.activation", fromlist=["*"]).activate_if_asked()
+        _load("numbaconf.runtime.activation").activate_if_asked()
     except Exception as error:
         if type(error).__module__ == "numbaconf.findings":
             raise

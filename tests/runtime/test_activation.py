@@ -214,3 +214,10 @@ def test_an_activated_file_may_hold_what_only_we_can_read():
     assert findings() == []
     code = "import numba; print(numba.config.CACHE_DIR)"
     assert python(code).stdout.strip() == str(Path.home() / "c")
+
+
+@pytest.mark.parametrize("switch", ["enable", "disable"])
+def test_the_garbage_collector_is_left_as_it_was(switch):
+    write("activate: true")
+    code = f"import gc; gc.{switch}(); import numba; print(gc.isenabled())"
+    assert python(code).stdout.strip() == str(switch == "enable")

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from numbaconf.checks.entries import when_merged
 from numbaconf.checks.layer import Layer, merge
@@ -42,11 +42,10 @@ BYTE_ORDER_MARK = Rule(
 )
 
 _SILENCER = re.compile(r"#\s*numbaconf:\s*ignore\[([^][]*)\]")
-_KEY = re.compile(r"""^([ \t]*)[{"'-]* ?([\w.-]+)["']?[ \t]*[:=]""", re.MULTILINE)
+_KEY = r"""(?m)^([ \t]*)[{"'-]* ?([\w.-]+)["']?[ \t]*[:=]"""
 
 
-@dataclass(frozen=True)
-class CheckedFile:
+class CheckedFile(NamedTuple):
     """A configuration file, with its top level and each profile judged on its own."""
 
     file: TextFile
@@ -83,7 +82,7 @@ def looks_like_configuration(path: Path, data: bytes) -> bool:
         return True
     text = data[:10_000].replace(b"\0", b"").decode("utf-8-sig", "ignore")
     is_yaml = path.suffix in (".yaml", ".yml")
-    keys = [key.groups() for key in islice(_KEY.finditer(text), 100)]
+    keys = [key.groups() for key in islice(re.finditer(_KEY, text), 100)]
     if not keys or (not is_yaml and "\n\t" in text):  # Such as a Makefile's targets.
         return is_yaml
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -14,9 +13,9 @@ from numbaconf.schema.setting import Stage
 NAME = rf"(?:{'|'.join(PREFIXES)})\w{{1,100}}+\b"  # The pattern of a variable that concerns us.
 PROFILE_VARIABLE = "NUMBACONF_PROFILE"
 
-_PLACEHOLDER = re.compile(r"[$`{<]|%\(|%~|%\w+%|@\w+@|(?<!\w)__\w+__$")
-_PLAIN = re.compile(r"[\w.,+/-]{1,100}")
-_STANDS_FOR_A_VALUE = re.compile(r"(?!(TRUE|FALSE|YES|NO|ON|OFF|ALL)$)[A-Z][A-Z_,]*|.*(\.\.|xx).*")
+_PLACEHOLDER = r"[$`{<]|%\(|%~|%\w+%|@\w+@|(?<!\w)__\w+__$"
+_PLAIN = r"[\w.,+/-]{1,100}"
+_STANDS_FOR_A_VALUE = r"(?!(TRUE|FALSE|YES|NO|ON|OFF|ALL)$)[A-Z][A-Z_,]*|.*(\.\.|xx).*"
 
 
 class Form(Enum):
@@ -36,8 +35,7 @@ class Garbled(NamedTuple):
     help: str
 
 
-@dataclass(frozen=True, slots=True)
-class Assignment:
+class Assignment(NamedTuple):
     """One place that gives a name a value, before anyone has judged either."""
 
     name: str
@@ -102,11 +100,11 @@ def from_environment(environ: Mapping[str, str]) -> list[Assignment]:
 
 def literal(text: str | None) -> str | None:
     """`None` for a value that a shell, a CI service or a template fills in later."""
-    return None if text is None or _PLACEHOLDER.search(text) else text
+    return None if text is None or re.search(_PLACEHOLDER, text) else text
 
 
 def unsure(name: str, text: str | None, file: TextFile, name_at: int) -> Assignment:
     """What only has the shape of a setting. Its value counts if it is one plain word."""
-    is_plain = text and _PLAIN.fullmatch(text) and not _STANDS_FOR_A_VALUE.fullmatch(text)
+    is_plain = text and re.fullmatch(_PLAIN, text) and not re.fullmatch(_STANDS_FOR_A_VALUE, text)
     written = literal(text) if is_plain else None
     return Assignment(name, written, file=file, name_at=name_at, is_sure=False)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -26,14 +26,11 @@ DUPLICATE_KEY = Rule(
     "debug: 0",
 )
 
-_NOT_YAML = re.compile(
-    r"^(?:export +|set +)?(?:NUMBA_)?(\w+)(?: *= *|:(?=\S))(.*)", re.IGNORECASE | re.MULTILINE
-)
 _NO = ("false", "no", "n", "off", "0")
-_ACTIVATE_LINE = re.compile(r"^activate[ \t]*:[ \t]*['\"]?(\w+)", re.IGNORECASE | re.MULTILINE)
-_OWN_HEADING = re.compile(
-    rf"^[ \t]*({'|'.join(OWN_SECTIONS)}) *:[ \t\r]*($|[{{#])", re.IGNORECASE | re.MULTILINE
-)
+# Only a faulty file needs these, so they are not compiled at every start.
+_NOT_YAML = r"(?im)^(?:export +|set +)?(?:NUMBA_)?(\w+)(?: *= *|:(?=\S))(.*)"
+_ACTIVATE_LINE = r"(?im)^activate[ \t]*:[ \t]*['\"]?(\w+)"
+_OWN_HEADING = rf"(?im)^[ \t]*({'|'.join(OWN_SECTIONS)}) *:[ \t\r]*($|[{{#])"
 
 
 @dataclass
@@ -75,9 +72,9 @@ def _is_near_a_key(assignment: Assignment) -> bool:
 
 def _seems_to_activate(text: str) -> bool | None:
     """For a file that does not parse, its lines are all that there is to go by."""
-    if line := _ACTIVATE_LINE.search(text):
+    if line := re.search(_ACTIVATE_LINE, text):
         return line[1].lower() not in _NO
-    return bool(_OWN_HEADING.search(text)) or None
+    return bool(re.search(_OWN_HEADING, text)) or None
 
 
 def _read_by_us_if_need_be(assignment: Assignment) -> Assignment:
@@ -86,7 +83,7 @@ def _read_by_us_if_need_be(assignment: Assignment) -> Assignment:
     if not setting or setting.section or not isinstance(assignment.written, str):
         return assignment
     is_stock = setting.attribute and setting.kind.is_portable(assignment.written)
-    return assignment if is_stock else replace(assignment, form=Form.OWN_KEY)
+    return assignment if is_stock else assignment._replace(form=Form.OWN_KEY)
 
 
 def parse_root(file: TextFile) -> MappingNode | None:
@@ -122,7 +119,7 @@ def _other_syntax(file: TextFile) -> ConfigError | None:
     if pasted := re.search(r"^[^#\n]*:(\xa0)", file.text, re.MULTILINE):
         message = "a no-break space follows this colon, and YAML needs a plain one"
         return file.syntax_error(pasted.start(1), message, "retype the space")
-    if not (match := _NOT_YAML.search(file.text)):
+    if not (match := re.search(_NOT_YAML, file.text)):
         return None
     message = f"{quoted(match[0].strip())} is not a YAML `key: value`, and Numba fails on import"
     help = f"write {match[1].lower()}: {match[2].strip()[:80]}"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from itertools import islice
@@ -72,7 +72,7 @@ class Format:
             if (at := mention.start()) not in places
             and not _READS_NOTHING.search(file.text, max(0, at - 200), at)
         }
-        return [replace(each, is_read_back=True) if each.name in read else each for each in found]
+        return [each._replace(is_read_back=True) if each.name in read else each for each in found]
 
 
 ANY_SCRIPT = Format(load_shapes, ".*", parses_it_whole=False, may_be_configuration=True)

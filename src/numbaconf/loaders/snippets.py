@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 
 from numbaconf.loaders.assignment import Assignment
@@ -41,14 +40,14 @@ def embedded(
 
 
 def _moved(each: Assignment, code: str, outer: TextFile, name_at: int) -> Assignment:
-    there = replace(each, file=outer, name_at=name_at, value_at=None, value_span=None)
+    there = each._replace(file=outer, name_at=name_at, value_at=None, value_span=None)
     if not (each.value_span and each.quote):
         return there
     (first, last), shift = each.value_span, name_at - each.name_at
     if not outer.text.startswith(code[each.name_at : last], name_at):
         return there
     quote = partial(_needing_no_escape, each.quote, code[first:last])
-    return replace(there, value_span=(first + shift, last + shift), quote=quote)
+    return there._replace(value_span=(first + shift, last + shift), quote=quote)
 
 
 def _needing_no_escape(quote: Callable[[str], str | None], old: str, value: str) -> str | None:

@@ -85,7 +85,7 @@ class Scan:
         """The files may be meant for another machine, so what is installed here says no more."""
         required = required_target(folder) if folder else None
         targets = self.targets or options.targets or [required or Target.named(None)]
-        return [replace(each, installed=False) for each in targets]
+        return [each._replace(installed=False) for each in targets]
 
     def _tree(self, top: str, options: Options) -> Iterator[Finding]:
         targets = self._targets(options, top)

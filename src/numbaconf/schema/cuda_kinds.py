@@ -6,7 +6,7 @@ from typing import Any
 
 from numbaconf.schema.kinds import FilePath, Integer, Invalid, Items, Kind
 
-_UUID = re.compile(r"(GPU|MIG|MIG-GPU)-[0-9a-fA-F-]+(/\d+/\d+)?")
+_UUID = r"(GPU|MIG|MIG-GPU)-[0-9a-fA-F-]+(/\d+/\d+)?"
 
 
 class Unparsed(str):
@@ -48,7 +48,7 @@ class Devices(Kind):
     def _device(self, item: str) -> int | str:
         if re.fullmatch(r"\d{1,9}", item, re.ASCII):
             return int(item)
-        if _UUID.fullmatch(item):
+        if re.fullmatch(_UUID, item):
             return item
         if span := re.fullmatch(r"(\d\d?) *- *(\d\d?)", item):
             indices = ",".join(map(str, range(int(span[1]), int(span[2]) + 1)))

@@ -71,7 +71,7 @@ _MYTHS = (
 )
 
 # Read by other software, by Numba's own test suite, or by the scripts that install Numba.
-_FOREIGN = re.compile(
+_FOREIGN = (
     r"NUMBA_(CUDA_MLIR|CUDA_TEST|DPEX|DPPY|MLIR|HIP|MPI|OPENMP|ENZYME)_\w+"
     r"|NUMBA_(USE_TYPEGUARD|(CUDA_)?(VERSION|VER|CHANNEL|SPEC))"
     r"|CUDA_(DEVICE_(SM|MEMORY)_LIMIT\w*|MPS_SM_PARTITION|(FORCE|DISABLE)_TILE_JIT|DEVCODE_\w+)"
@@ -85,4 +85,4 @@ def myth_about(variable: str) -> Myth | None:
 
 
 def is_foreign(variable: str) -> bool:
-    return _FOREIGN.fullmatch(variable) is not None
+    return re.fullmatch(_FOREIGN, variable) is not None

@@ -1,11 +1,11 @@
 """The Numba that a configuration is judged against."""
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from numbaconf.machine.capabilities import Version
 
@@ -14,8 +14,7 @@ NEWEST = Version(0, 68)
 NEWEST_CUDA = Version(0, 30)
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     release: Version
     numba_cuda: Version | None = None
     installed: bool = False

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from numbaconf.loaders.assignment import NAME, Assignment, Form, literal, unsure
@@ -32,7 +31,7 @@ def load_dockerfile(file: TextFile) -> Iterator[Assignment]:
         elif instruction in ("RUN", "CMD", "ENTRYPOINT"):
             bare = TextFile(file.path, text)
             found = embedded(load_shell, step[2], bare, start, position)
-            yield from (replace(each, file=file) for each in found)
+            yield from (each._replace(file=file) for each in found)
         for word in _HEREDOC.findall(step[2]) if instruction in ("RUN", "COPY", "ADD") else ():
             last = re.compile(rf"^\t*{word}\r?$", re.MULTILINE).search(file.text, position)
             if last is None:

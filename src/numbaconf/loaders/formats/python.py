@@ -4,7 +4,6 @@ import ast
 import re
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 from numbaconf.loaders.assignment import Assignment
@@ -60,7 +59,7 @@ class Program:
             raise file.syntax_error(file.line_starts[line - 1], message, "correct it") from None
         self.lines_to_follow -= len(file.line_starts)
         found = sorted(self.expressions.found, key=lambda each: each.name_at)
-        return [replace(each, missed=()) for each in found] if self.has_children else found
+        return [each._replace(missed=()) for each in found] if self.has_children else found
 
     def block(self, statements: Iterable[ast.AST]) -> None:
         for statement in statements:
@@ -151,7 +150,7 @@ class Program:
         scope.aliases, scope.passed = aliases, passed
         is_test = found[first:] and node.name.startswith("test")
         if is_test and _EXPECTS_FAILURE.search(self.expressions.source(node)):  # Wrong on purpose.
-            found[first:] = (replace(each, written=None) for each in found[first:])
+            found[first:] = (each._replace(written=None) for each in found[first:])
 
     def assignment(self, targets: list[ast.expr], value: ast.expr) -> None:
         expressions, scope, found = self.expressions, self.scope, self.expressions.found
@@ -170,7 +169,7 @@ class Program:
                 case ast.Tuple():
                     expressions.search(target)
         if len(targets) > 1:  # A new value would reach them all.
-            found[first:] = (replace(each, value_span=None) for each in found[first:])
+            found[first:] = (each._replace(value_span=None) for each in found[first:])
 
 
 def _expects_failure(function: ast.expr) -> bool:

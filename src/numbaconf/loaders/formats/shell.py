@@ -4,7 +4,6 @@ import re
 import shlex
 from bisect import bisect
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache, partial
 
 import tree_sitter_bash
@@ -54,7 +53,7 @@ def load_shell(file: TextFile) -> Iterator[Assignment]:
         found = {each.name_at: each for each in script.assignments()}
         rest = script.unexplained.decode()
     for each in load_shapes(TextFile(file.path, rest), 0, len(rest)):
-        found.setdefault(each.name_at, replace(each, file=file))
+        found.setdefault(each.name_at, each._replace(file=file))
     return (found[offset] for offset in sorted(found))
 
 
@@ -133,7 +132,7 @@ class _Script:
                 help = "end each line above the command with a backslash, or export the variable"
                 flaw = LOST_BACKSLASH.found(message, help, each.name)
                 lost = unsure(each.name, None, self.file, start)
-                yield replace(lost, flaw=flaw) if each.name in SETTINGS else lost
+                yield lost._replace(flaw=flaw) if each.name in SETTINGS else lost
 
     def is_broken(self, start: int, end: int) -> bool:
         """Whether the line above, one of these or the next goes on after a backslash."""

@@ -5,7 +5,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
@@ -132,7 +131,7 @@ class Expressions:
         start, end = self.span(value)
         is_simple = found.written is not None and value.lineno == value.end_lineno
         span, quote = (start, end) if is_simple else None, partial(_quote, self.file.text[start])
-        self.found.append(replace(found, value_at=start, value_span=span, quote=quote))
+        self.found.append(found._replace(value_at=start, value_span=span, quote=quote))
 
     def _mapping(self, pairs: _Pairs, within: Environment | None) -> _Children:
         """The pairs of a dictionary, or the keywords of a call."""
@@ -195,7 +194,7 @@ class Expressions:
                 message = "set_num_threads raises if Numba has fewer threads than there are CPUs"
                 help = "pass at most numba.config.NUMBA_NUM_THREADS"
                 flaw = UNSAFE_THREAD_COUNT.found(message, help, call.name)
-                self.found.append(replace(call, flaw=flaw))
+                self.found.append(call._replace(flaw=flaw))
         elif dotted == "numbaconf.reload_config":
             self._profiles([*node.args, *keywords.values()])
         elif dotted == "numbaconf.load" and not node.args and keywords.keys() == {"profile"}:
