@@ -6,28 +6,27 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from timing import TEN_KEYS, medians, project
-
-WITHOUT_HOOK = ["env", "NUMBACONF_ACTIVATE=0"]
+from timing import TEN_KEYS, medians, project, timings
 
 
 def python(code):
     return [sys.executable, "-c", code]
 
 
+def added(code):
+    """Beside stock Numba. The difference is small, so each run is compared with its neighbour."""
+    commands = [["env", "NUMBACONF_ACTIVATE=0", *python("import numba")], ["env", *python(code)]]
+    stock, ours = timings(commands, 101)
+    share = statistics.median(b / a for a, b in zip(stock, ours, strict=True)) - 1
+    return f"adds {share:.2f} of the {statistics.median(stock) * 1e3:.0f} ms of import numba"
+
+
 with project():
     reload = "import numbaconf; numbaconf.reload_config(); import numba"
-    commands = [[*WITHOUT_HOOK, *python("import numba")], python("import numba"), python(reload)]
-    stock, unasked, reloaded = medians(commands, 61)
-    print(f"import numba: {stock * 1e3:.0f} ms")
-    print(f"finding that nothing asks for activation adds {unasked / stock - 1:.2f} of that")
-    print(f"a first reload_config() adds {reloaded / stock - 1:.2f} of that (target: at most 0.15)")
-
+    print(f"a first reload_config() {added(reload)} (target: at most 0.15)")
+    print(f"finding that nothing asks for activation {added('import numba')}")
     Path(".numba_config.yaml").write_text(TEN_KEYS + "activate: true")
-    stock, activated = medians(
-        [[*WITHOUT_HOOK, *python("import numba")], python("import numba")], 61
-    )
-    print(f"activation adds {activated / stock - 1:.2f} of that")
+    print(f"activation {added('import numba')}")
 
     # What `site` does with the hook's file, beside the rest of an interpreter's start.
     hook = Path(sysconfig.get_path("purelib"), "numbaconf.pth").read_text().strip()

@@ -37,8 +37,8 @@ def project():
         yield
 
 
-def medians(commands, rounds=11):
-    """Seconds for each command. They take turns, so that a busy spell slows all of them."""
+def timings(commands, rounds):
+    """Seconds for each run of each command. They take turns, so a busy spell slows all of them."""
     times = [[] for _ in commands]
     for _ in range(rounds + 1):
         for command, each in zip(commands, times, strict=True):
@@ -47,4 +47,8 @@ def medians(commands, rounds=11):
             done = subprocess.run(command, capture_output=True)
             each.append(time.perf_counter() - start)
             assert done.returncode in (0, 1), done.stderr
-    return [statistics.median(each[1:]) for each in times]
+    return [each[1:] for each in times]
+
+
+def medians(commands, rounds=11):
+    return [statistics.median(each) for each in timings(commands, rounds)]

@@ -3,7 +3,6 @@
 Every Python of the environment runs this module as it starts, so it imports nothing new.
 """
 
-import gc
 import os
 import sys
 
@@ -19,6 +18,8 @@ if TYPE_CHECKING:
 
 def _load(name: str) -> "ModuleType":
     """Import a module of ours. Looking for garbage meanwhile would double the cost."""
+    import gc
+
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -5,6 +5,7 @@ import pickle
 from pathlib import Path
 
 import pytest
+from platformdirs import user_config_path
 from support import FILE, findings, python, rules_in, write
 
 import numbaconf
@@ -107,3 +108,9 @@ def test_imports_stay_light(code, unwanted):
     assert python(f"{code}\nimport sys; print({unwanted!r} in sys.modules)").stdout.endswith(
         "False\n"
     )
+
+
+@pytest.mark.parametrize("config_home", ["/etc/mine/", "", " ", "relative"])
+def test_the_users_file_is_where_platformdirs_puts_it(monkeypatch, config_home):
+    monkeypatch.setenv("XDG_CONFIG_HOME", config_home)
+    assert user_file_path() == str(user_config_path("numbaconf") / "config.yaml")

@@ -10,7 +10,8 @@ from support import config, python, write
 
 from numbaconf import machine
 from numbaconf.machine import probe
-from numbaconf.machine.cores import Cores, cgroup_quota, slurm_allocation
+from numbaconf.machine.cores import cgroup_quota, slurm_allocation
+from numbaconf.machine.description import Cores
 from numbaconf.machine.gpus import probe_amd, probe_nvidia
 from numbaconf.machine.toolkit import likeliest_toolkit
 from numbaconf.machine.visibility import select

@@ -24,8 +24,7 @@ from numbaconf.config.exports import RECORD, write
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources
 from numbaconf.loaders.text import TextFile
-from numbaconf.machine.cores import Cores
-from numbaconf.machine.description import Machine
+from numbaconf.machine.description import Cores, Machine
 from numbaconf.machine.gpus import Gpu
 from numbaconf.machine.layers import NEED_TBB, chosen_layer, hazard_of
 from numbaconf.machine.limits import get_device_limits

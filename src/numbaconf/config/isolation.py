@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from platformdirs import user_cache_path
-
 from numbaconf.checks.entries import Entries, Entry
 from numbaconf.findings import Origin
 from numbaconf.schema.registry import SETTINGS
@@ -31,6 +29,8 @@ def fingerprint(values: Mapping[str, Any]) -> str:
 
 def isolated_folder(entries: Entries, values: Mapping[str, Any]) -> Entry:
     """The cache directory, moved to the folder of its combination."""
+    from platformdirs import user_cache_path  # Slow to load, and few isolate their cache.
+
     chosen = entries.get(CACHE_DIR)
     base = chosen.value if chosen else user_cache_path("numba", appauthor=False)
     if ISOLATED_NAME.fullmatch(base.name):  # Inherited, so it has moved already.

@@ -2,13 +2,12 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-
-from platformdirs import user_config_path
 
 from numbaconf.config.exports import RECORD, Exports, Texts
 from numbaconf.findings import ConfigError, Finding
@@ -143,8 +142,12 @@ def contents(path: str) -> Contents:
 
 
 @lru_cache(maxsize=1)
-def _user_file_path(*cache_key: str | None) -> str:
-    """platformdirs reads these variables itself, but slowly."""
+def _user_file_path(config_home: str | None, home: str | None) -> str:
+    if sys.platform == "linux" and (config_home or home or "").startswith("/"):
+        # Loading platformdirs would be a tenth of our start-up.
+        return str(Path(config_home or f"{home}/.config", "numbaconf", "config.yaml"))
+    from platformdirs import user_config_path
+
     return str(user_config_path("numbaconf", appauthor=False) / "config.yaml")
 
 

@@ -35,6 +35,8 @@ _OWN_HEADING = rf"(?im)^[ \t]*({'|'.join(OWN_SECTIONS)}) *:[ \t\r]*($|[{{#])"
 
 @dataclass
 class Document:
+    """What a configuration file says, not yet judged."""
+
     assignments: list[Assignment] = field(default_factory=list)
     profiles: dict[str, list[Assignment]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)

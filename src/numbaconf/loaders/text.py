@@ -101,6 +101,8 @@ def _escaped(char: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class TextFile:
+    """A file's text, and the places in it."""
+
     path: Path
     text: str
     has_bom: bool = False

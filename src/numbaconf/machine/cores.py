@@ -1,39 +1,8 @@
-"""How many cores a process may really use."""
+"""The limits on how many cores a process may use."""
 
-import math
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-
-
-@dataclass(frozen=True)
-class Cores:
-    physical: int | None
-    logical: int
-    affinity: int
-    quota: float | None
-    slurm: int | None
-
-    @property
-    def usable(self) -> int:
-        # A quota is rounded down: a pool that outruns it is throttled as a whole.
-        limits = (self.affinity, self.quota, self.slurm)
-        return max(1, math.floor(min(limit for limit in limits if limit)))
-
-
-def count_cores(pid: int | None = None, environ: Mapping[str, str] = os.environ) -> Cores:
-    import psutil
-
-    process = psutil.Process(pid)
-    logical = psutil.cpu_count() or 1
-    return Cores(
-        physical=psutil.cpu_count(logical=False),
-        logical=logical,
-        affinity=len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else logical,
-        quota=cgroup_quota(pid),
-        slurm=slurm_allocation(environ),
-    )
 
 
 def default_threads() -> int:

@@ -1,6 +1,7 @@
 """A whole machine: probed side by side, saved as JSON, and read back anywhere."""
 
 import json
+import math
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,9 @@ from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from typing import Any
 
-from numbaconf.machine.cores import Cores, count_cores
+import psutil
+
+from numbaconf.machine.cores import cgroup_quota, slurm_allocation
 from numbaconf.machine.cpu import Cpu, probe_cpu
 from numbaconf.machine.gpus import Driver, probe_amd, probe_nvidia
 from numbaconf.machine.numba_choices import CachePlace, NumbaChoices
@@ -18,6 +21,21 @@ FORMAT_VERSION = 1
 
 # Written only when they have a value, so that a description without them reads back unchanged.
 _OPTIONAL = {"used", "danger", "mig_memory_bytes", "pools", "unlisted_tbb", "hip_visible_devices"}
+
+
+@dataclass(frozen=True)
+class Cores:
+    physical: int | None
+    logical: int
+    affinity: int
+    quota: float | None
+    slurm: int | None
+
+    @property
+    def usable(self) -> int:
+        # A quota is rounded down: a pool that outruns it is throttled as a whole.
+        limits = (self.affinity, self.quota, self.slurm)
+        return max(1, math.floor(min(limit for limit in limits if limit)))
 
 
 @dataclass(frozen=True)
@@ -49,7 +67,7 @@ class Machine:
             "nvidia": probe_nvidia,
             "amd": probe_amd,
             "cpu": probe_cpu,
-            "cores": lambda: count_cores(pid, environ),
+            "cores": lambda: _count_cores(pid, environ),
             "cache": numba.cache_places,
             "toolkit": numba.toolkit,
             "pools": numba.pools,
@@ -106,6 +124,18 @@ class Machine:
         """In the form that `--numba` takes."""
         parts = (self.numba, self.numba_cuda) if self.numba else ()
         return "+cuda".join(".".join(each.split(".")[:2]) for each in parts if each) or None
+
+
+def _count_cores(pid: int | None, environ: Mapping[str, str]) -> Cores:
+    process = psutil.Process(pid)
+    logical = psutil.cpu_count() or 1
+    return Cores(
+        physical=psutil.cpu_count(logical=False),
+        logical=logical,
+        affinity=len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else logical,
+        quota=cgroup_quota(pid),
+        slurm=slurm_allocation(environ),
+    )
 
 
 def _installed(distribution: str) -> str | None:

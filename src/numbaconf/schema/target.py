@@ -61,10 +61,10 @@ def _installed() -> Target:
 
 
 def installed_version(distribution: str) -> Version | None:
-    try:
-        version = _version(metadata.version(distribution))
-    except metadata.PackageNotFoundError:
-        return None
+    found = next(iter(metadata.distributions(name=distribution)), None)
+    # Its `version` would load an email parser, and parse the whole README with it.
+    text = found and (found.read_text("METADATA") or found.read_text("PKG-INFO"))
+    version = _version((text or "").partition("\nVersion: ")[2])
     return version if any(version) else None  # An untagged source build calls itself 0+unknown.
 
 
