@@ -1,5 +1,6 @@
 """`config tune`, on commands whose time, failure or hang depends on the settings."""
 
+import itertools
 import os
 from pathlib import Path
 
@@ -35,6 +36,30 @@ def winner(present, *others):
 )
 def test_only_a_clear_gain_wins(times, expected):
     assert winner(*times) == expected
+
+
+def race(monkeypatch, seconds):
+    """Race three candidates, where `seconds(run, index)` is each run's time. Run 0 warms up."""
+    runners, runs = [Candidate({}), Candidate({"n": 1}), Candidate({"n": 2})], itertools.count()
+
+    def time(self, candidate, limit):
+        candidate.times.append(seconds(next(runs), runners.index(candidate)))
+
+    monkeypatch.setattr(Race, "_time", time)
+    finished = Race([], None, runners, 1000, print)
+    finished.run()
+    return finished.winner() and runners.index(finished.winner())
+
+
+def test_a_busy_spell_that_recurs_once_a_round_is_no_gain(monkeypatch):
+    assert race(monkeypatch, lambda run, index: 1.2 if run % 3 == 1 else 1) is None
+
+
+def test_one_unlucky_run_does_not_drop_the_fastest(monkeypatch):
+    def seconds(run, index):
+        return 1.5 if run == 2 else (2, 0.5, 1)[index]
+
+    assert race(monkeypatch, seconds) == 1
 
 
 def test_no_candidate_changes_code():

@@ -15,7 +15,7 @@ from numbaconf.machine.launchers import find_job
 from numbaconf.machine.layers import NEED_TBB, chosen_layer
 from numbaconf.machine.numba_choices import NumbaChoices
 from numbaconf.schema.own_fields import POOLS
-from numbaconf.tracing.tuning import ROUNDS, Candidate, CommandFailed, Race, candidates
+from numbaconf.tracing.tuning import REMATCHES, ROUNDS, Candidate, CommandFailed, Race, candidates
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -41,9 +41,10 @@ def tune(
     """Run COMMAND many times, to find its fastest thread counts and threading layer."""
     config = configuration(None, selection).runnable()
     runners = candidates(find_job(os.environ).cores, _other_layers(config))
+    most_runs = 1 + ROUNDS * len(runners) + 2 * REMATCHES
     note(
-        f"This runs the command many times: up to {1 + ROUNDS * len(runners)}, for at most "
-        f"{budget:g} s. It must be safe to repeat. Its output is hidden."
+        f"This runs the command many times: up to {most_runs}, for at most {budget:g} s. "
+        "It must be safe to repeat. Its output is hidden."
     )
     race = Race(command, config, runners, budget, lambda progress: note(f"  {progress}"))
     try:

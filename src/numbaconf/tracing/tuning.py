@@ -21,8 +21,8 @@ from numbaconf.config.sources import our_variables
 from numbaconf.schema.registry import BY_KEY
 
 ROUNDS = 5
+REMATCHES = 3
 LEAST_GAIN = 0.1  # A smaller one is not worth a setting, even if it is real.
-_HOPELESS = 1.3  # A candidate is dropped once its best is this many times the leader's.
 
 
 class CommandFailed(Exception):
@@ -75,18 +75,14 @@ class Race:
         self._time(present, self.budget)
         if present.dropped:
             raise CommandFailed(f"with the present settings, the command {present.dropped}")
-        expected = present.times.pop()
+        self._first_time = present.times.pop()
         for round in range(1, ROUNDS + 1):
-            for each in (each for each in self.runners if not each.dropped):
-                best = min(min(other.times, default=expected) for other in self.runners)
-                left = self._deadline - time.monotonic()
-                if left < (each.typical if each.times else best):
-                    return
-                self.on_run(f"round {round} of {ROUNDS}: {each}")
-                self._time(each, left if each is present else min(left, 2 * best + 2))
-                if present.dropped and time.monotonic() < self._deadline:
-                    raise CommandFailed(f"on a later run, the command {present.dropped}")
+            self._take_turns(self.runners, f"round {round} of {ROUNDS}")
             self._drop_losers()
+        # A busy spell that recurs once a round can pass for a gain, so change the rhythm.
+        for _ in range(REMATCHES):
+            if winner := self.winner():
+                self._take_turns([winner, present], "confirming")
 
     def winner(self) -> Candidate | None:
         """The fastest, if its gain is worth having and beyond the noise."""
@@ -102,10 +98,23 @@ class Race:
         is_clear = max(best.times) < min(present.times) and gain > noise
         return best if is_clear and gain > LEAST_GAIN * present.typical else None
 
+    def _take_turns(self, runners: list[Candidate], stage: str) -> None:
+        present = self.runners[0]
+        for each in (each for each in runners if not each.dropped):
+            best = min(min(other.times, default=self._first_time) for other in self.runners)
+            left = self._deadline - time.monotonic()
+            if left < (each.typical if each.times else best):
+                return
+            self.on_run(f"{stage}: {each}")
+            self._time(each, left if each is present else min(left, 2 * best + 2))
+            if present.dropped and time.monotonic() < self._deadline:
+                raise CommandFailed(f"on a later run, the command {present.dropped}")
+
     def _drop_losers(self) -> None:
         timed = [each for each in self.runners if each.times and not each.dropped]
         for each in timed:
-            if each.settings and min(each.times) > _HOPELESS * min(min(o.times) for o in timed):
+            margin = 1.3 if len(each.times) > 1 else 2  # One slow run may be bad luck.
+            if each.settings and min(each.times) > margin * min(min(o.times) for o in timed):
                 each.dropped = "was slower"
 
     def _time(self, candidate: Candidate, limit: float) -> None:
