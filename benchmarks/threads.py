@@ -1,4 +1,4 @@
-"""The thread budget and `config tune` on a loop whose pools fight; the cost of `config trace`."""
+"""The thread budget and `config tune` on a loop whose pools fight."""
 
 import os
 import subprocess
@@ -30,11 +30,6 @@ if __name__ == "__main__":
         loop()
 """
 SERIAL = "import numba\nprint(sum(number * number for number in range(5_000_000)))"
-COMPILES = """
-import numba, numpy as np
-for number in range(30):
-    numba.njit(lambda values: np.sum(values * number) + values.max())(np.ones(3))
-"""
 
 
 def python(*arguments, **environ):
@@ -49,7 +44,7 @@ def tune(script):
 with project():
     file = Path(".numba_config.yaml")
     file.write_text("")
-    for name, text in {"loop.py": LOOP, "serial.py": SERIAL, "compiles.py": COMPILES}.items():
+    for name, text in {"loop.py": LOOP, "serial.py": SERIAL}.items():
         Path(name).write_text(text)
     cores = len(os.sched_getaffinity(0))
     by_hand = [
@@ -78,10 +73,3 @@ with project():
     stock, tuned, *hand = medians(commands, 7)
     print(f"the loop: {stock:.2f} s; tuned, it is {stock / tuned:.1f} times as fast")
     print(f"  and takes {tuned / min(hand):.2f} times the best hand setting (target: at most 1.1)")
-
-    file.write_text("")
-    trace = [CONFIG, "trace", "--"]
-    commands = [python("compiles.py"), [*trace, *python("compiles.py")], [*trace, "true"]]
-    plain, traced, own = medians(commands, 7)
-    print(f"trace slows a {plain:.1f} s program by {(traced - own) / plain - 1:.1%} (target: 5%)")
-    print(f"  and takes {own:.2f} s of its own to start and report")
