@@ -178,7 +178,8 @@ print(state(), *Hook.seen, type(sys.modules["numba"].__spec__.loader).__name__)
 
 
 def test_a_broken_installation_does_not_break_numba():
-    write("raise ImportError('no platformdirs')", "platformdirs.py")
+    write(ACTIVE)
+    write("raise ImportError('no yaml')", "yaml.py")
     done = state()
     assert done.stdout == "None 3\n"
     assert "Numba runs without it" in done.stderr
