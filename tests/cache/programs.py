@@ -23,7 +23,7 @@ INNER = previous.f
 
 LINKS = {
     "constant": "f = njit(lambda x: INNER(x) + $K)",
-    "operator": "f = njit(lambda x: INNER(x) $+|*$ 3)",
+    "operator": "f = njit(lambda x: INNER(x) $+|-$ 3)",
     "sign of zero": "Z = $0.0|-0.0$\nf = njit(lambda x: INNER(x) + math.copysign(1, Z))",
     "type of a number": "N = $2**62|2.0**62$\nf = njit(lambda x: INNER(x) + (N * 4 > 0))",
     "global": "G = $K\nf = njit(lambda x: INNER(x) + G)",
