@@ -6,6 +6,7 @@ and Numba afresh would take most of the time of these tests.
 
 import gc
 import json
+import multiprocessing
 import os
 import runpy
 import sys
@@ -42,6 +43,7 @@ def run(script, directory, environ, report, early):
 
 
 if __name__ == "__main__":
+    multiprocessing.set_start_method("fork")  # Under any other, `_exit` leaks Numba's semaphore.
     numba.njit(lambda: None)()  # The first compile loads most of Numba.
     gc.freeze()  # Or each fork would copy every object as it collects.
     for line in sys.stdin:

@@ -148,7 +148,8 @@ def test_a_fork_after_openmp_started():
 def test_more_threads_than_cores_and_its_cure():
     cores = len(os.sched_getaffinity(0))
     write(f"activate: true\nnum_threads: {cores + 1}")
-    report = trace(PARALLEL + "with multiprocessing.Pool(2) as pool: pool.map(work, [0, 1], 1)")
+    pool = "with multiprocessing.get_context('fork').Pool(2) as pool: pool.map(work, [0, 1], 1)"
+    report = trace(PARALLEL + pool)
     assert found(report) == {("too-many-threads", "numba.get_num_threads()")}
     assert "threads: {workers: 2}" in report["findings"][0]["help"]
 
