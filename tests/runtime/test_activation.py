@@ -60,8 +60,9 @@ def test_a_module_run_from_a_subfolder(release):
 @pytest.mark.parametrize("fault", ["opd: 1", "opt: [", "cache: {mdoe: all}"])
 def test_a_file_that_insists_and_cannot_be_used_fails_the_import_readably(fault):
     write(f"{fault}\n" + ("activate: true" if "cache" not in fault else ""))
-    lines = state(check=False).stderr.splitlines()
-    assert sum(line.startswith("  File") for line in lines) < 10
+    # Without the lines of carets, whose number varies with Python.
+    lines = state(check=False, PYTHONNODEBUGRANGES="1").stderr.splitlines()
+    assert len(lines) < 20
     assert any(f"ConfigError: {FILE}:" in line for line in lines)
     assert "NUMBACONF_ACTIVATE=0" in lines[-1]
 
