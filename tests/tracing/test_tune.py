@@ -48,18 +48,23 @@ def race(monkeypatch, seconds):
     monkeypatch.setattr(Race, "_time", time)
     finished = Race([], None, runners, 1000, print)
     finished.run()
-    return finished.winner() and runners.index(finished.winner())
+    return finished
 
 
 def test_a_busy_spell_that_recurs_once_a_round_is_no_gain(monkeypatch):
-    assert race(monkeypatch, lambda run, index: 1.2 if run % 3 == 1 else 1) is None
+    assert race(monkeypatch, lambda run, index: 1.2 if run % 3 == 1 else 1).winner() is None
 
 
 def test_one_unlucky_run_does_not_drop_the_fastest(monkeypatch):
     def seconds(run, index):
         return 1.5 if run == 2 else (2, 0.5, 1)[index]
 
-    assert race(monkeypatch, seconds) == 1
+    assert race(monkeypatch, seconds).winner().settings == {"n": 1}
+
+
+def test_the_race_ends_at_the_first_run_that_would_outlast_the_budget(monkeypatch):
+    finished = race(monkeypatch, lambda run, index: (900, 1100, 900)[index])
+    assert [len(each.times) for each in finished.runners] == [2, 1, 1]
 
 
 def test_no_candidate_changes_code():

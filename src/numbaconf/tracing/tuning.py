@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -69,20 +69,22 @@ class Race:
 
     def run(self) -> None:
         """Warm up, then take turns, so that a busy spell on the machine slows them all."""
-        self._deadline = time.monotonic() + self.budget
+        deadline = time.monotonic() + self.budget
         present = self.runners[0]
         self.on_run("warming up")
         self._time(present, self.budget)
         if present.dropped:
             raise CommandFailed(f"with the present settings, the command {present.dropped}")
-        self._first_time = present.times.pop()
-        for round in range(1, ROUNDS + 1):
-            self._take_turns(self.runners, f"round {round} of {ROUNDS}")
-            self._drop_losers()
-        # A busy spell that recurs once a round can pass for a gain, so change the rhythm.
-        for _ in range(REMATCHES):
-            if winner := self.winner():
-                self._take_turns([winner, present], "confirming")
+        expected = present.times.pop()
+        for stage, each in self._turns():
+            best = min(min(other.times, default=expected) for other in self.runners)
+            left = deadline - time.monotonic()
+            if left < (each.typical if each.times else best):
+                return
+            self.on_run(f"{stage}: {each}")
+            self._time(each, left if each is present else min(left, 2 * best + 2))
+            if present.dropped and time.monotonic() < deadline:
+                raise CommandFailed(f"on a later run, the command {present.dropped}")
 
     def winner(self) -> Candidate | None:
         """The fastest, if its gain is worth having and beyond the noise."""
@@ -98,17 +100,18 @@ class Race:
         is_clear = max(best.times) < min(present.times) and gain > noise
         return best if is_clear and gain > LEAST_GAIN * present.typical else None
 
-    def _take_turns(self, runners: list[Candidate], stage: str) -> None:
-        present = self.runners[0]
-        for each in (each for each in runners if not each.dropped):
-            best = min(min(other.times, default=self._first_time) for other in self.runners)
-            left = self._deadline - time.monotonic()
-            if left < (each.typical if each.times else best):
-                return
-            self.on_run(f"{stage}: {each}")
-            self._time(each, left if each is present else min(left, 2 * best + 2))
-            if present.dropped and time.monotonic() < self._deadline:
-                raise CommandFailed(f"on a later run, the command {present.dropped}")
+    def _turns(self) -> Iterator[tuple[str, Candidate]]:
+        """The stage and the candidate of each run, chosen from the times so far."""
+        for round in range(1, ROUNDS + 1):
+            for each in self.runners:
+                if not each.dropped:
+                    yield f"round {round} of {ROUNDS}", each
+            self._drop_losers()
+        # A busy spell that recurs once a round can pass for a gain, so change the rhythm.
+        for _ in range(REMATCHES):
+            if winner := self.winner():
+                yield "confirming", winner
+                yield "confirming", self.runners[0]
 
     def _drop_losers(self) -> None:
         timed = [each for each in self.runners if each.times and not each.dropped]
