@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Iterable
-from functools import singledispatch
+from functools import cached_property, singledispatch
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
 from numba.core import compiler, environment, registry, types
-from numba.core.codegen import RuntimeLinker
+from numba.core.codegen import JITCodeLibrary, RuntimeLinker
 from numba.core.runtime import rtsys
 from numba.np.ufunc.parallel import _launch_threads
 
@@ -36,8 +36,11 @@ class GeneratorLibrary(NamedTuple):
 class Library(NamedTuple):
     """Machine code, and what it needs from the process that loads it."""
 
-    state: Any  # Object code to run, and bitcode for callers to inline.
-    symbols: list[str]
+    name: str
+    object_code: bytes
+    bitcode: bytes  # For callers to inline.
+    defined: list[str]  # The symbols that it gives the process.
+    needed: list[str]
     is_recursive: bool
 
     @classmethod
@@ -47,35 +50,59 @@ class Library(NamedTuple):
             raise Uncacheable(
                 "its code holds an address, as of a C function, a jitclass or a very large array"
             )
-        module = library._final_module
-        is_declared = {each.name: each.is_declaration for each in module.functions}
-        is_declared |= {each.name: each.is_declaration for each in module.global_variables}
-        declared = {name for name, is_only_declared in is_declared.items() if is_only_declared}
+        defined: set[str] = set()
+        declared: set[str] = set()
+        for each in (*library._final_module.functions, *library._final_module.global_variables):
+            (declared if each.is_declaration else defined).add(each.name)
         recursive = {name for name in declared if name.startswith(_UNRESOLVED)}
-        partners = {name.removeprefix(_UNRESOLVED) for name in recursive} - is_declared.keys()
+        partners = {name.removeprefix(_UNRESOLVED) for name in recursive} - defined - declared
         needed = partners | set(filter(_is_defined, declared - recursive))
-        return cls(library.serialize_using_object_code(), sorted(needed), bool(recursive))
+        name, _, code = library.serialize_using_object_code()
+        return cls(name, code[0], code[1], sorted(defined), sorted(needed), bool(recursive))
 
     def load(self) -> Any:
         """Raises `Unusable`, with nothing loaded, if the code needs a symbol that is missing."""
-        if needs_threads := not _NEED_THREADS.isdisjoint(self.symbols):
+        if needs_threads := not _NEED_THREADS.isdisjoint(self.needed):
             _launch_threads()
-        for name in self.symbols:
+        for name in self.needed:
             if not _is_defined(name):
                 raise Unusable(f"it needs the symbol {name}, which is not loaded yet")
         codegen = _context().codegen()
         # A recursive call goes through a pointer, which Numba fills in only after a compile.
         linker = codegen._rtlinker
         if self.is_recursive:
-            linker.scan_unresolved_symbols(llvm.parse_bitcode(self.state[2][1]), codegen._engine)
-        library = codegen.unserialize_library(self.state)
-        linker.scan_defined_symbols(library._shared_module)
+            linker.scan_unresolved_symbols(llvm.parse_bitcode(self.bitcode), codegen._engine)
+        library = _LoadedLibrary(codegen, self)
+        codegen._engine._defined_symbols.update(self.defined)
+        linker._defined.update(self.defined)
         linker.resolve(codegen._engine)
-        # The bitcode that is kept for linking also lets inspect_llvm() and inspect_asm() answer.
-        library._final_module, library._disable_inspection = library._shared_module, False
         if needs_threads:  # For Numba's own cache, should it store a caller.
             library._reload_init = {_launch_threads}
         return library
+
+
+class _LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A library whose object code is in the process, and whose bitcode is parsed only on demand.
+
+    Parsing is most of the cost of a load, and only a compile that links it in has any use for it.
+    """
+
+    def __init__(self, codegen: Any, stored: Library) -> None:
+        super().__init__(codegen, stored.name)
+        self.enable_object_caching()
+        self._set_compiled_object(stored.object_code)
+        self._finalize_final_module()  # LLVM takes the object code for that of the empty module.
+        del self._final_module, self._shared_module
+        self._bitcode, self._disable_inspection = stored.bitcode, False
+
+    @cached_property
+    def _shared_module(self) -> Any:
+        return llvm.parse_bitcode(self._bitcode)
+
+    @cached_property
+    def _final_module(self) -> Any:
+        """What `inspect_llvm()` and `inspect_asm()` show."""
+        return self._shared_module
 
 
 class Function(NamedTuple):
@@ -92,12 +119,12 @@ class Function(NamedTuple):
     def of(cls, result: Any) -> "Function":
         if not all(each.can_cache for each in result.lifted):
             raise Uncacheable("its loops are compiled as it runs, in object mode")
-        names = (each.name for each in result.library._final_module.global_variables)
-        others = filter(None, map(environment.lookup_environment, names))
+        library = Library.of(result.library)
+        others = filter(None, map(environment.lookup_environment, library.defined))
         returned = result.signature.return_type
         is_generator = returned in _context()._generators
         return cls(
-            Library.of(result.library),
+            library,
             result.fndesc,
             result.signature,
             [result.environment, *(each for each in others if each is not result.environment)],
