@@ -350,6 +350,11 @@ RARER = {
         kernel.neighborhood = ((1 - K, K - 1),)
         print(njit(lambda a: kernel(a))(np.ones(3)))
     """,
+    "a stencil's neighborhood, as a list": """
+        kernel = numba.stencil(lambda a: a[0])
+        kernel.neighborhood = [[1 - K, K - 1]]
+        print(njit(lambda a: kernel(a))(np.ones(3)))
+    """,
     "a type whose name looks like an address": """
         G = types.Opaque(f"grid10x{K}0")
         print(njit(lambda: str(G))())

@@ -59,6 +59,10 @@ class Identities(NamedTuple):
     values: tuple[Any, ...]
 
 
+class KernelsReach(list[Any]):
+    """A stencil's neighborhood that Numba has worked out from its kernel, and no user gave."""
+
+
 def without_addresses(thing: object) -> str:
     return _ADDRESS.sub("", str(thing))
 
@@ -169,8 +173,8 @@ def is_type_class(value: type) -> bool:
     return types.Type in value.__mro__  # issubclass() would ask each of Numba's abstract classes.
 
 
-def has_identity(kind: Any) -> bool:
-    """Whether one of Numba's types equals no other, however alike, as a jitclass's does."""
+def is_one_of_a_kind(kind: Any) -> bool:
+    """Whether one of Numba's types would not equal a copy of itself, as a jitclass's would not."""
     if type(kind) is types.Function:  # Another process can look up only that of a global.
         return kind.templates[0] not in templates_for(kind.typing_key)
     return isinstance(kind, misc.ClassType | types.deferred_type | types.BoundFunction)
@@ -231,8 +235,7 @@ def parts_of_callable(value: Any) -> tuple[Any, ...] | None:
         return "gufunc", value.gufunc_builder.py_func, value.gufunc_builder.signature
     if isinstance(value, StencilFunc):
         kernel = value.kernel_ir.func_id
-        # A list is what Numba has worked out from the kernel, once it has been compiled.
-        reach = None if isinstance(value.neighborhood, list) else value.neighborhood
+        reach = None if isinstance(value.neighborhood, KernelsReach) else value.neighborhood
         options = value.mode, tuple(value.options.items()), reach
         return "stencil", kernel.code, options, _captured(value)
     return None

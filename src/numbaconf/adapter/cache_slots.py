@@ -12,8 +12,10 @@ from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.np.ufunc import ufuncbuilder
 from numba.np.ufunc.wrappers import _GufuncWrapper, _wrapper_info
+from numba.stencils.stencil import StencilFunc
 
 from numbaconf.adapter import constants, recording
+from numbaconf.adapter.anatomy import KernelsReach
 from numbaconf.adapter.compilers import Compiler
 from numbaconf.adapter.frames import FRAMES, Frame, entered
 from numbaconf.adapter.homes import is_numbas
@@ -167,6 +169,7 @@ def install(handler: Handler) -> None:
     wrap(codegen.CPUCodeLibrary, "_get_module_for_linking", _module_for_linking)
     wrap(cpu.CPUContext, "compile_subroutine", find_helper)
     wrap(base.BaseContext, "_compile_subroutine_no_cache", compile_helper)
+    wrap(StencilFunc, "add_indices_to_kernel", _index_stencil)
     next(bytecode.FunctionIdentity._unique_ids)
 
     with global_compiler_lock:
@@ -275,6 +278,12 @@ def _build_ufunc_wrapper(handler: Handler, original: Any, *args: Any, **kwargs: 
         built.library.enable_object_caching()
         save(built.library)
     return built
+
+
+def _index_stencil(_handler: Handler, original: Any, stencil: Any, *args: Any) -> Any:
+    """Mark the neighborhood that Numba is about to note on a stencil which was given none."""
+    reach, indexed = original(stencil, *args)
+    return (KernelsReach(reach) if stencil.neighborhood is None else reach), indexed
 
 
 def _inspect(handler: Handler, original: Any, function: Any, *args: Any, **kwargs: Any) -> Any:

@@ -106,11 +106,6 @@ def is_a_dead_end(error: BaseException | None, has_caller: bool) -> bool:
     return (has_caller and "TypingError" in kinds) or "ForceLiteralArg" in kinds
 
 
-def under_flags(flags: Any) -> Any:
-    """A context in which Numba types calls as it would for a caller that has these flags."""
-    return ConfigStack().enter(flags)
-
-
 def split_signature(signature: Any) -> tuple[tuple[Any, ...], Any]:
     """The argument types, and the return type if one was declared."""
     try:

@@ -14,7 +14,7 @@ from numba.cuda.dispatcher import CUDADispatcher
 from numba.cuda.typing import context, templates
 from numba.cuda.typing.typeof import typeof_impl
 
-from numbaconf.adapter import cache_slots, recording
+from numbaconf.adapter import cache_slots, recording, value_hooks
 from numbaconf.adapter.cache_slots import Handler
 from numbaconf.adapter.cuda_compilers import CudaCompiler
 from numbaconf.adapter.frames import FRAMES, Frame, entered
@@ -45,7 +45,7 @@ class CudaCache:
         patches = recording.patches_for(
             templates, context, interpreter, base, codegen.CUDACodeLibrary
         )
-        copies = target.CUDATypingContext, "resolve_value_type", recording.device_copy
+        copies = target.CUDATypingContext, "resolve_value_type", value_hooks.on_device_copy
         patches.append(recording.as_patch(copies))
         wrappers: list[recording.Patch] = [
             (CUDADispatcher, "compile", self._compile_kernel),

@@ -18,7 +18,7 @@ from typing import Any
 from numba.core import dispatcher, environment, funcdesc, registry, serialize, types
 from numba.core.types import common, misc
 
-from numbaconf.adapter.anatomy import Uncacheable, has_identity, is_type, without_addresses
+from numbaconf.adapter.anatomy import Uncacheable, is_one_of_a_kind, is_type, without_addresses
 from numbaconf.adapter.homes import found_at, import_path, released_name
 from numbaconf.adapter.machine_code import Unusable
 from numbaconf.adapter.targets import typing_context
@@ -110,7 +110,7 @@ class _Pickler(pickle.Pickler):
 def _reduce_type(kind: Any) -> Any:
     if isinstance(kind, types.BoundFunction) and hasattr(kind.template, "_overload_func"):
         return _method_type, (kind.this, kind.template.key[1])
-    if has_identity(kind):
+    if is_one_of_a_kind(kind):
         raise pickle.PicklingError(f"{kind} was made while compiling")
     if type(kind) is types.Function:
         return _function_type, (kind.typing_key,)

@@ -4,7 +4,7 @@ A question is asked again by making the same call into Numba, with the hooks of 
 listening, so an answer is worked out by one piece of code both times.
 """
 
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from types import CellType, FunctionType, ModuleType
 from typing import Any, Literal, NamedTuple
@@ -30,8 +30,6 @@ from numbaconf.adapter.targets import typing_context
 from numbaconf.findings import CacheMissError
 
 Route = Literal["function", "builtin", "attribute"]  # Which of Numba's tables is searched.
-
-
 Keywords = tuple[tuple[str, Any], ...]
 
 
@@ -79,7 +77,7 @@ class Call(Question):
 
     def pose(self) -> None:
         arguments, keywords = tuple(map(ValueArgument.open, self.arguments)), dict(self.keywords)
-        with ConfigStack().enter(self.flags) if self.flags else nullcontext():
+        with under_flags(self.flags):
             if self.route == "builtin":
                 typing_context()._resolve_builtin_function_type(self.callee, arguments, keywords)
             else:
@@ -99,7 +97,7 @@ class CompiledFor(Question):
         return f"the callee {name_of(self.dispatcher)}"
 
     def pose(self) -> None:
-        with ConfigStack().enter(self.flags) if self.flags else nullcontext():
+        with under_flags(self.flags):
             self.dispatcher.get_compile_result(self.signature)
 
 
@@ -146,7 +144,7 @@ class Attribute(Question):
         return f"the attribute {self.name} of {without_addresses(self.kind)}"
 
     def pose(self) -> None:
-        with ConfigStack().enter(self.flags) if self.flags else nullcontext():
+        with under_flags(self.flags):
             typing_context().find_matching_getattr_template(self.kind, self.name)
 
 
@@ -294,6 +292,11 @@ class ValueArgument:
     @staticmethod
     def open(argument: Any) -> Any:
         return argument.value if isinstance(argument, ValueArgument) else argument
+
+
+def under_flags(flags: Any) -> AbstractContextManager[Any]:
+    """A context in which Numba types calls as it would for a caller with these flags, if any."""
+    return ConfigStack().enter(flags) if flags else nullcontext()
 
 
 def name_of(thing: Any) -> str:

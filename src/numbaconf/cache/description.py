@@ -68,16 +68,22 @@ class Description(NamedTuple):
 class _Reader(enum.Enum):
     """Who reads the value, which decides how much of it may matter."""
 
-    CONSTANT = enum.auto()  # The compiler, which freezes it into code.
+    COMPILER = enum.auto()  # The compiler, which freezes it into code.
     NUMBA = enum.auto()  # Numba's own Python, from a type or a closure. It also reads containers.
     PACKAGE = enum.auto()  # A low-level extension in site-packages, which its source vouches for.
     EXTENSION = enum.auto()  # Any other low-level extension. What we cannot describe is refused.
 
 
+_LOW_LEVEL = (_Reader.PACKAGE, _Reader.EXTENSION)
+
+
 def describe(value: object) -> Description:
-    """Raises `Uncacheable` if a low-level extension in the value reads what it may not."""
+    """Give the digest of a value, and the objects that it leads to.
+
+    Raises `Uncacheable` if a low-level extension in the value reads what it may not.
+    """
     walk = _Walk()
-    digest = digest_of(walk.text(value, _Reader.CONSTANT))
+    digest = digest_of(walk.text(value, _Reader.COMPILER))
     return Description(digest, tuple(walk.links), tuple(walk.opaque))
 
 
@@ -94,6 +100,8 @@ def source_digest(package: str) -> str:
 
 
 class _Walk:
+    """Writes one value out as text, part by part, and collects the links that it meets."""
+
     def __init__(self) -> None:
         self.links: list[Any] = []
         self.opaque: list[Any] = []
@@ -130,8 +138,11 @@ class _Walk:
     def _all(self, kind: str, values: Iterable[Any], reader: _Reader) -> str:
         return f"{kind}({','.join([self.text(each, reader) for each in values])})"
 
-    def _whole(self, kind: str, values: Iterable[Any], reader: _Reader) -> str:
-        """Describe values that get into code without being typed, and so may not be opaque."""
+    def _all_plain(self, kind: str, values: Iterable[Any], reader: _Reader) -> str:
+        """Describe values as `_all` does, but raise `Uncacheable` for one that is opaque.
+
+        These get into code without being typed, so no hook would see that they were used.
+        """
         before = len(self.opaque)
         text = self._all(kind, values, reader)
         if reader is not _Reader.PACKAGE and (odd := self.opaque[before:]):
@@ -147,7 +158,7 @@ class _Walk:
         if issubclass(kind, enum.Enum):
             extras = {k: v for k, v in vars(value).items() if not k.startswith("_")}
             is_extension = reader is _Reader.EXTENSION
-            return self._whole(
+            return self._all_plain(
                 "member", (kind, value.name, value.value, is_extension and extras), reader
             )
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
@@ -162,7 +173,7 @@ class _Walk:
             flags = value.flags.aligned, value.flags.writeable
             layout = value.dtype, value.shape, value.strides, flags
             return self._all(kind.__name__, (*layout, _content_of(value)), reader)
-        if reader is not _Reader.CONSTANT and (items := _items_of(value)) is not None:
+        if reader is not _Reader.COMPILER and (items := _items_of(value)) is not None:
             return self._all(kind.__name__, items, reader)
         if issubclass(kind, ModuleType):
             return self._module(value, reader)
@@ -178,8 +189,8 @@ class _Walk:
             return self._function(value, reader)
         if parts := anatomy.parts_of_callable(value):
             self.links.append(value)
-            return self._whole(
-                "callable", parts, _Reader.NUMBA if reader is _Reader.CONSTANT else reader
+            return self._all_plain(
+                "callable", parts, _Reader.NUMBA if reader is _Reader.COMPILER else reader
             )
         return self._opaque(value, reader)
 
@@ -188,7 +199,7 @@ class _Walk:
         reader = _Reader.NUMBA if is_released(type(kind)) else _reader_of(type(kind))
         self.links.append(kind)  # A copy might not equal it, as when it holds a NaN.
         fields = self.text(anatomy.fields_of(kind), reader)
-        return f"type({self.text(type(kind), _Reader.CONSTANT)},{anatomy.type_name(kind)},{fields})"
+        return f"type({self.text(type(kind), _Reader.COMPILER)},{anatomy.type_name(kind)},{fields})"
 
     def _module(self, module: ModuleType, reader: _Reader) -> str:
         name = module.__name__
@@ -200,7 +211,7 @@ class _Walk:
     def _numbas_function(self, value: Any, function: FunctionType, reader: _Reader) -> str:
         """A function that Numba made as it ran, from its code and whatever it closed over."""
         self.links.append(value)
-        is_low_level = reader in (_Reader.PACKAGE, _Reader.EXTENSION)
+        is_low_level = reader in _LOW_LEVEL
         cells = [
             self.text(
                 each, reader if is_low_level and type(each) is FunctionType else _Reader.NUMBA
@@ -221,9 +232,9 @@ class _Walk:
             parts += [tuple((name, each.value) for name, each in kind.__members__.items())]
         elif issubclass(kind, tuple):
             parts += [getattr(kind, "_fields", None), anatomy.parameters_of(kind.__new__)]
-        described = self._all if reader is _Reader.PACKAGE else self._whole
-        text = described("class", (*parts, kind.__bases__), _Reader.CONSTANT)
-        if reader in (_Reader.PACKAGE, _Reader.EXTENSION):
+        describe_parts = self._all if reader is _Reader.PACKAGE else self._all_plain
+        text = describe_parts("class", (*parts, kind.__bases__), _Reader.COMPILER)
+        if reader in _LOW_LEVEL:
             text += self._class_body(kind)
         return text
 
@@ -242,7 +253,7 @@ class _Walk:
 
     def _function(self, function: FunctionType, reader: _Reader) -> str:
         self.links.append(function)
-        if reader not in (_Reader.PACKAGE, _Reader.EXTENSION):
+        if reader not in _LOW_LEVEL:
             return f"function:{function.__qualname__}"
         if is_released(function):  # A wrapper from the standard library.
             return self._all(function.__code__.co_qualname, [cells_of(function)], reader)
@@ -250,7 +261,7 @@ class _Walk:
         own = function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)
         if package := installed_package(function):
             # Its source covers the functions that it calls, but not what was worked out as it ran.
-            constants = self.text(tuple(values.values()), _Reader.CONSTANT)
+            constants = self.text(tuple(values.values()), _Reader.COMPILER)
             parts = (*own, cells_of(function), constants)
             return self._all(source_digest(package), parts, _Reader.PACKAGE)
         try:
@@ -262,7 +273,7 @@ class _Walk:
 
     def _opaque(self, value: Any, reader: _Reader) -> str:
         kind = type(value)
-        if reader in (_Reader.PACKAGE, _Reader.EXTENSION) and (wrapped := _wrapped_by(value)):
+        if reader in _LOW_LEVEL and (wrapped := _wrapped_by(value)):
             return self._all(kind.__name__, wrapped, reader)
         if reader is _Reader.EXTENSION:
             raise Uncacheable(f"reads a {kind.__name__} while Numba compiles")
@@ -270,7 +281,7 @@ class _Walk:
         self.opaque.append(value)
         state = vars(value) if reader is _Reader.PACKAGE and hasattr(value, "__dict__") else {}
         parts = (kind.__qualname__, tuple(state.items()))
-        return self._all("opaque", parts, _Reader.CONSTANT)
+        return self._all("opaque", parts, _Reader.COMPILER)
 
 
 def _is_pythons_own(kind: type, name: str, value: Any) -> bool:

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 from numbaconf.adapter import constants
 from numbaconf.adapter.anatomy import Uncacheable
-from numbaconf.adapter.compilers import under_flags
 from numbaconf.adapter.extensions import EXTENSIONS
 from numbaconf.adapter.machine_code import Unusable
 from numbaconf.adapter.offers import Offer
 from numbaconf.adapter.pickling import Known
-from numbaconf.adapter.questions import LowLevelCode, Question, Source
+from numbaconf.adapter.questions import LowLevelCode, Question, Source, under_flags
 from numbaconf.cache.description import digest_of
-from numbaconf.cache.name import described, placed
+from numbaconf.cache.name import describe_as, digest_with_links
 from numbaconf.cache.record import BUILDS, Record
 
 
@@ -32,24 +31,28 @@ class Manifest(NamedTuple):
     def of(cls, record: Record, known: Known) -> "Manifest":
         """Store a record. `known` starts as the links of the name, and grows with each answer."""
         answers: list[tuple[bytes, str]] = []
+
+        def store(question: Question) -> None:
+            data = known.dumps(question)
+            answers.append((data, digest_with_links(record.answers[question], known)))
+
         postponed = []
-        for question, description in record.answers.items():
+        for question in record.answers:
             if isinstance(question, Source) and question.function is known.objects[1]:
                 continue  # The function's own, which its name covers.
             try:
-                answers.append((known.dumps(question), placed(description, known)))
+                store(question)
             except Uncacheable:
                 postponed.append(question)  # A low-level extension may yet lead to its subject.
         for question in postponed:
-            for each in _stand_ins(question, record, known):
-                answers.append((known.dumps(each), placed(record.answers[each], known)))
+            for each in _storable_forms(question, record, known):
+                store(each)
 
-        offers, unstorable = _split(record.offers, known)
+        offers, unstorable = _pickle_offers(record.offers, known)
         for topic in sorted({offer.topic for offer in unstorable}):
             question = LowLevelCode(topic, with_typers=True)
-            answers.append(
-                (known.dumps(question), placed(record.note(question, question.ask()), known))
-            )
+            record.note(question, question.ask())
+            store(question)
 
         functions = [each for each in known.objects if isinstance(each, FunctionType)]
         portable = {d: constants.portable(d, v, functions) for d, v in record.pickles.items()}
@@ -71,7 +74,8 @@ class Manifest(NamedTuple):
             question = known.loads(data)
             earlier = set(record.callees)
             try:
-                is_the_same = placed(record.note(question, question.ask()), known) == expected
+                answer = record.note(question, question.ask())
+                is_the_same = digest_with_links(answer, known) == expected
             except Uncacheable:
                 is_the_same = False
             if not is_the_same:
@@ -94,7 +98,7 @@ class Manifest(NamedTuple):
                 raise Unusable("its code is already in use, with other classes or objects")
 
 
-def _stand_ins(question: Question, record: Record, known: Known) -> list[Question]:
+def _storable_forms(question: Question, record: Record, known: Known) -> list[Question]:
     """The questions to store in place of one whose subject was not known when it was asked.
 
     Most are simply tried again. But Numba also reads the source of functions that no other process
@@ -103,7 +107,7 @@ def _stand_ins(question: Question, record: Record, known: Known) -> list[Questio
     """
     if not isinstance(question, Source) or question.function in known:
         return [question]
-    if described(question.label, question.ask()).digest != record.answers[question].digest:
+    if describe_as(question.label, question.ask()).digest != record.answers[question].digest:
         raise Uncacheable(f"{question.label} changed after this process had compiled it")
     code = question.function.__code__
     originals = [each for each in known.objects if getattr(each, "__code__", None) is code]
@@ -115,7 +119,7 @@ def _stand_ins(question: Question, record: Record, known: Known) -> list[Questio
     return sources
 
 
-def _split(offers: set[Offer], known: Known) -> tuple[bytes, list[Offer]]:
+def _pickle_offers(offers: set[Offer], known: Known) -> tuple[bytes, list[Offer]]:
     """The offers whose argument types can be stored, pickled, and the rest."""
     try:
         return known.dumps(list(offers)), []

@@ -56,8 +56,9 @@ def name_for(compiler: Compiler, signature: Any, flags: Any) -> Name:
     known = Known([compiler.owner, compiler.function])
     ingredients, opaque = {label: ascii(value) for label, value in fixed.items()}, {}
     for label, value in values.items():
-        description = described(label, value)
-        ingredients[label], opaque[label] = placed(description, known), description.opaque
+        description = describe_as(label, value)
+        ingredients[label] = digest_with_links(description, known)
+        opaque[label] = description.opaque
     return Name(digest_of(ascii(ingredients)), ingredients, known.objects, opaque)
 
 
@@ -65,7 +66,7 @@ def check_source(name: Name, function: FunctionType, flags: Any) -> None:
     """Raise `Uncacheable` if a function no longer reads what it did when it was named."""
     known = Known(name.links)
     for label, value in source_of(function, with_place=flags.debuginfo).items():
-        if placed(described(label, value), known) != name.ingredients.get(label):
+        if digest_with_links(describe_as(label, value), known) != name.ingredients.get(label):
             raise Uncacheable(f"{label} changed while it was being compiled")
 
 
@@ -80,7 +81,7 @@ def settings() -> dict[str, str]:
     }
 
 
-def described(label: str, value: object) -> Description:
+def describe_as(label: str, value: object) -> Description:
     """Describe a value, or raise `Uncacheable` with a message that starts with its label."""
     try:
         return describe(value)
@@ -88,7 +89,7 @@ def described(label: str, value: object) -> Description:
         raise Uncacheable(f"{label} {error}") from None
 
 
-def placed(description: Description, known: Known) -> str:
+def digest_with_links(description: Description, known: Known) -> str:
     """Add a description's links to the known objects, and give its digest with their positions.
 
     The positions tell two names for one function from two functions that look alike.

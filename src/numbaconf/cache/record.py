@@ -13,7 +13,7 @@ from numbaconf.adapter.machine_code import linked_into, objects_linked_by
 from numbaconf.adapter.offers import Offer
 from numbaconf.adapter.questions import Asked, LowLevelCode, Question
 from numbaconf.cache.description import LARGEST_ARRAY, Description
-from numbaconf.cache.name import described, settings
+from numbaconf.cache.name import describe_as, settings
 from numbaconf.cache.store import Address
 
 
@@ -30,7 +30,7 @@ class Record:
 
     def note(self, question: Question, answer: Any) -> Description:
         """Describe an answer and keep it. Raises `Uncacheable` if it contradicts an earlier one."""
-        description = described(question.label, self._with_identities(answer))
+        description = describe_as(question.label, self._with_identities(answer))
         self._keep(question, description)
         return description
 

@@ -1,0 +1,179 @@
+"""The hooks that note the values, attributes, types and code that a compile reads or makes.
+
+They are called as those of `adapter.call_hooks` are.
+"""
+
+from contextlib import suppress
+from types import ModuleType
+from typing import Any
+
+from numba.core import (
+    errors,
+    types,
+)
+from numba.core.targetconfig import ConfigStack
+
+from numbaconf.adapter import constants
+from numbaconf.adapter.anatomy import inner_code_of
+from numbaconf.adapter.extensions import topic_of
+from numbaconf.adapter.frames import FRAMES, Circular, Made, Pickled, Typed
+from numbaconf.adapter.homes import cells_of, has_foreign_code, is_numbas, is_released
+from numbaconf.adapter.offers import Offer, class_of, template_name
+from numbaconf.adapter.questions import (
+    Asked,
+    Attribute,
+    GeneratorCode,
+    InnerFunction,
+    ModuleValue,
+    Source,
+    TypeFor,
+    TypeNamed,
+    TypeOf,
+)
+from numbaconf.adapter.targets import typing_context
+
+_SCALARS = (type(None), bool, int, float, complex, str, bytes, ModuleType)
+
+
+def on_attribute(frame: Any, original: Any, context: Any, kind: Any, name: str) -> Any:
+    """An attribute of a type is typed: a question if foreign code has a say, else an offer."""
+    start = len(frame.steps)
+    found: Any = None
+    try:
+        found = original(context, kind, name)
+        return found
+    finally:
+        winner = found and found["template"]
+        if topic_of(kind) is None or (winner and has_foreign_code(class_of(winner))):
+            options = [
+                vars(type(winner)).get(each) for each in ("_overload_func", "prefer_literal")
+            ]
+            function = getattr(options[0], "__func__", None)
+            answer = winner and (template_name(winner), found["return_type"], function, options[1])
+            question = Attribute(kind, name, ConfigStack.top_or_none())
+            frame.steps.insert(start, Asked(question, answer))
+        elif name != "__call__" or winner:  # Numba looks for that in vain before every call.
+            offer = Offer(f".{name}", "attribute", (kind,), (), winner and template_name(winner))
+            frame.steps.append(offer)
+
+
+def on_assigned_attribute(frame: Any, original: Any, context: Any, *args: Any, **kws: Any) -> Any:
+    """An attribute is assigned. The same templates type a read, so note who would answer one."""
+    kind, name, _ = (*args, *kws.values())
+    with suppress(errors.NumbaError):
+        context.find_matching_getattr_template(kind, name)
+    return original(context, *args, **kws)
+
+
+def on_module_value(frame: Any, original: Any, context: Any, kind: Any, name: str) -> Any:
+    """An attribute is taken from a module. The releases fix those that Numba's own code names."""
+    if not (frame.is_numbas and is_released(kind.pymod) and kind not in frame.arguments):
+        question = ModuleValue(kind.pymod, name)
+        frame.steps.append(Asked(question, question.ask()))
+    return original(context, kind, name)
+
+
+def on_value(frame: Any, original: Any, context: Any, val: Any) -> Any:
+    """A global, a constant or a default argument is given a type."""
+    kind = original(context, val)
+    if isinstance(kind, types.Dispatcher):
+        _refuse_circles(kind.dispatcher)
+        if question := frame.made.pop(getattr(val, "py_func", None), None):
+            frame.steps.append(Asked(question, val))
+    elif type(val) not in _SCALARS and getattr(kind, "typing_key", None) is not val:
+        frame.steps.append(Typed(val))
+        if callable(val) and not isinstance(val, types.Type) and topic_of(val) is None:
+            frame.steps.append(Asked(TypeOf(val), kind))
+    frame.steps += filter(None, [topic_of(type(val))])
+    return kind
+
+
+def on_device_copy(frame: Any, original: Any, context: Any, val: Any) -> Any:
+    """numba-cuda takes a function that was jitted for the CPU for a device function of its own."""
+    kind = original(context, val)
+    if isinstance(kind, types.Dispatcher) and kind.dispatcher is not val:
+        frame.steps.append(Asked(TypeOf(val), kind))
+    return kind
+
+
+def _refuse_circles(function: Any) -> None:
+    """Raise `Circular` if a function is named while its own entry's questions are being asked.
+
+    Numba could not type a call of it, since it counts as compiling but its typing has not begun.
+    """
+    if function.is_compiling and typing_context().callstack.findfirst(function.py_func) is None:
+        for frame in FRAMES.stack:
+            if frame.is_asking and frame.owner is function:
+                raise Circular(frame)
+
+
+def on_inner_function(frame: Any, original: Any, expression: Any, func_ir: Any) -> Any:
+    """A lambda or an inner function is passed on, and so is made a jitted function of its own."""
+    function, outer = original(expression, func_ir), func_ir.func_id.func
+    for position, code in enumerate(inner_code_of(outer.__code__)):
+        if code is function.__code__ and not is_numbas(outer):
+            parts = function.__qualname__, function.__defaults__, tuple(cells_of(function).values())
+            frame.made[function] = InnerFunction(outer, position, *parts, id(function))
+    return function
+
+
+def on_inner_stencil(frame: Any, original: Any, stencil: Any, *args: Any, **kws: Any) -> None:
+    """A stencil is made from an inner function, and so is a part of the function that has it."""
+    original(stencil, *args, **kws)
+    frame.made[stencil] = None
+
+
+def on_type_name(frame: Any, original: Any, text: str) -> Any:
+    """A text is taken for a type, as in `objmode(y="float32")`."""
+    kind = original(text)
+    frame.steps.append(Asked(TypeNamed(text), kind))
+    return kind
+
+
+def on_python_type(frame: Any, original: Any, registry: Any, annotation: Any) -> Any:
+    """One of Python's types is taken for one of Numba's, as in `isinstance`."""
+    kind = original(registry, annotation)
+    if kind is not annotation:
+        frame.steps.append(Asked(TypeFor(annotation), kind))
+    return kind
+
+
+def on_bytecode(frame: Any, original: Any, reader: Any, bytecode: Any) -> Any:
+    """A function's bytecode is read, to be compiled or to be inlined."""
+    if not is_numbas(function := reader.func_id.func):
+        question = Source(function, bool(getattr(ConfigStack.top_or_none(), "debuginfo", False)))
+        frame.steps.append(Asked(question, question.ask()))
+    return original(reader, bytecode)
+
+
+def on_lowering(frame: Any, original: Any, context: Any, fn: Any, *args: Any, **kws: Any) -> Any:
+    """A function's code generator is looked up, which an extension of its topic may supply."""
+    frame.steps += filter(None, [topic_of(getattr(fn, "typing_key", fn))])
+    return original(context, fn, *args, **kws)
+
+
+def on_attribute_lowering(frame: Any, original: Any, context: Any, typ: Any, attr: str) -> Any:
+    """An attribute's code generator is looked up, which an extension may supply."""
+    frame.steps.append(f".{attr}")
+    return original(context, typ, attr)
+
+
+def on_generator(frame: Any, original: Any, context: Any, kind: Any) -> Any:
+    """A generator is advanced, perhaps one that came as an argument."""
+    if not is_numbas(kind.gen_func):
+        question = GeneratorCode(kind)
+        frame.steps.append(Asked(question, question.ask()))
+    return original(context, kind)
+
+
+def on_library(frame: Any, original: Any, library: Any, *args: Any, **kws: Any) -> None:
+    """A library of machine code is begun, as a part of this compile."""
+    original(library, *args, **kws)
+    frame.steps.append(Made(library))
+
+
+def on_pickle(frame: Any, original: Any, value: Any) -> bytes:
+    """An object is pickled into the code, as an exception is."""
+    data = constants.claim(original(value), value)
+    frame.steps.append(Pickled(data, value))
+    return data
