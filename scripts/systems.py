@@ -76,6 +76,21 @@ class Windows(System):
     def site_packages(self):
         return self.folder / "venv/Lib/site-packages"
 
+    def set_up(self, host_python):
+        super().set_up(host_python)
+        self.give_dask_a_plain_clock()
+
+    def give_dask_a_plain_clock(self):
+        """Have Dask use the clock that it uses from Python 3.13 on.
+
+        Before that, it waits to read one time five times running. Windows' clock is that coarse,
+        but Wine's is not, so no cluster would ever start.
+        """
+        file = self.site_packages / "distributed/metrics.py"
+        text = file.read_text().replace("if WINDOWS and sys.version_info < (3, 13):", "if False:")
+        file.unlink()  # It may be a hard link into uv's cache.
+        file.write_text(text)
+
     def prepare(self):
         for name in ("lib", "bin"):  # Wine would take them for Lib and Scripts.
             shutil.rmtree(self.base / name, ignore_errors=True)
@@ -109,7 +124,8 @@ class Windows(System):
             "WINEPATH": ";".join(map(_on_drive_z, path)),
             "WINEDEBUG": "-all",
             # No .NET, browser or crash dialog, and Microsoft's C and OpenMP before Wine's.
-            "WINEDLLOVERRIDES": "mscoree,mshtml=;ucrtbase,vcomp140=n,b;winedbg.exe=",
+            # No mount manager either: each `stat` would ask it, which makes a start far slower.
+            "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe,mountmgr.sys=;ucrtbase,vcomp140=n,b",
         }
         # Python starts under Wine only if all three of its streams are pipes.
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

@@ -7,7 +7,7 @@ from support import PYTHONS, ROOT, run, write
 
 
 def run_pytest(*arguments, check=True, python=sys.executable):
-    options = ["-q", "-p", "no:cacheprovider", "-o", f"pythonpath={ROOT / 'tests'}"]
+    options = ["-q", "-p", "no:cacheprovider", "-o", f"pythonpath='{ROOT / 'tests'}'"]
     return run(python, "-m", "pytest", *options, *arguments, check=check)
 
 

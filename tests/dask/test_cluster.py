@@ -5,7 +5,7 @@ import sys
 from support import python, run, write
 
 SCRIPT = """
-import os
+import os, subprocess, sys
 import numba
 from distributed import Client, LocalCluster
 
@@ -49,7 +49,8 @@ if __name__ == "__main__":
         assert drift(client) == {}
         assert "NUMBA_NUM_THREADS" not in os.environ
         # The nanny may hear that its worker has started a moment after the scheduler does.
-        assert any(os.system('sleep 0.2; test -z "$NUMBA_NUM_THREADS"') == 0 for _ in range(50))
+        look = "import os, time; time.sleep(0.2); os._exit('NUMBA_NUM_THREADS' in os.environ)"
+        assert any(subprocess.call([sys.executable, "-S", "-c", look]) == 0 for _ in range(50))
 
         # Nothing here is frozen, so the workers and what they hold stay.
         before = client.run(os.getpid)
