@@ -33,7 +33,9 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - if: runner.os == 'macOS'
-        run: brew install libomp
+        run: |
+          brew install libomp
+          echo "DYLD_FALLBACK_LIBRARY_PATH=$(brew --prefix libomp)/lib" >> "$GITHUB_ENV"
       # Older releases of Numba are tried on x86 Linux, which has wheels of them all.
       - run: python scripts/test.py --releases ${{ matrix.os == 'ubuntu-latest' && 'main' || 'none' }}
 

@@ -7,7 +7,11 @@ import shutil
 import pytest
 from support import PYTHONS, ROOT, config, findings, needs_pips_tbb, python, run, thorough, write
 
+import numbaconf
+from numbaconf.checks.host.threads import missing_layer
+from numbaconf.checks.host.trial import Trial
 from numbaconf.machine import numba_choices
+from numbaconf.machine.description import Machine
 from numbaconf.machine.layers import own_tbb
 
 NODE = json.loads((ROOT / "tests/data/released/machine-v1.json").read_text())
@@ -61,6 +65,18 @@ def test_the_advice_for_a_missing_layer_suits_the_system(platform, triple, layer
     [found] = findings("--machine", write(json.dumps(node), "node.json"))
     assert advice in found["help"]
     assert ("pip install" in found["help"]) == (advice == "pip install")
+
+
+@pytest.mark.parametrize(
+    ("platform", "variable"),
+    [("linux", "LD_LIBRARY_PATH"), ("darwin", "DYLD_LIBRARY_PATH"), ("win32", "PATH")],
+)
+def test_the_loaders_variable_suits_the_system(platform, variable):
+    write("threading_layer: tbb")
+    node = NODE | {"platform": platform, "threading_layers": [], "unlisted_tbb": "/env/lib/tbb"}
+    machine = Machine.from_json(json.dumps(node))
+    [found] = missing_layer(Trial(numbaconf.load().entries, machine, ".", is_applied=False))
+    assert found.help.endswith(f" {variable}")
 
 
 @pytest.mark.parametrize("release", PYTHONS)

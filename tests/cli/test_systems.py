@@ -7,12 +7,16 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from support import IS_WINDOWS, IS_WINE, config, eventually, only_on, python, run, write
 
+from numbaconf.machine import launchers
 from numbaconf.machine.numba_choices import can_write
+from numbaconf.machine.own_process import siblings
+from numbaconf.tracing.keeper import marked_processes
 
 CONFIG = [sys.executable, "-m", "numbaconf"]
 ECHO = "import json, sys; print(json.dumps(sys.argv[1:]))"
@@ -191,6 +195,22 @@ def test_cores_are_counted_without_affinity_or_proc(monkeypatch):
     monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_SIZE", "4")
     exported = json.loads(python(AS_ON_MACOS, "export", "--format", "json").stdout)
     assert exported["NUMBA_NUM_THREADS"] == "3"
+
+
+def test_a_process_that_macos_will_not_show_is_passed_over(monkeypatch, project):
+    def refuse(process):
+        raise SystemError("proc_environ returned a result with an exception set")
+
+    monkeypatch.setattr(psutil.Process, "environ", refuse)
+    monkeypatch.setattr(psutil.Process, "cmdline", refuse)
+    monkeypatch.delattr(os, "sched_getaffinity", raising=False)
+    assert (marked_processes(project), siblings(), launchers._launchers_affinity()) == ([], 1, 0)
+
+
+def test_a_hidden_environment_is_not_taken_for_an_empty_one(monkeypatch):
+    monkeypatch.setattr(psutil.Process, "environ", lambda process: {})
+    monkeypatch.setattr("numbaconf.cli.doctor.sys", SimpleNamespace(platform="darwin"))
+    assert "macOS hides the environment" in config("doctor", "--pid", os.getpid()).stderr
 
 
 @only_on("win32", "files that cannot be replaced while they are open")

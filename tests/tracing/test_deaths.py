@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import IS_WINDOWS, ROOT, needs_fork, needs_sh, run, thorough, write
+from support import IS_WINDOWS, ROOT, needs_fork, needs_sh, needs_signals, run, thorough, write
 from test_trace import TRACE, found, trace
 
 from numbaconf.tracing.deaths import deaths_in
@@ -58,11 +58,12 @@ def test_a_crash_in_a_file_whose_name_is_not_ascii():
 @pytest.mark.parametrize(
     ("returncode", "step"),
     [
-        (-9, "memory"),
+        pytest.param(-9, "memory", marks=needs_signals),
+        pytest.param(-5, "boundscheck", marks=needs_signals),
         (-4, "CPU"),
         (-15, "scheduler"),
         (0xC0000005, "boundscheck"),
-        (-13, None),
+        pytest.param(-13, None, marks=needs_signals),
         (1, None),
     ],
 )

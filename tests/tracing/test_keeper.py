@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -18,8 +19,10 @@ if sys.platform == "win32":  # tests/cli/test_systems.py has what applies there.
     pytest.skip("Windows has no POSIX signals, sessions or shell", allow_module_level=True)
 
 CONFIG = [sys.executable, "-m", "numbaconf"]
-# The daemon has a session of its own, no parent, and none of our variables.
-DAEMON = "(env -i setsid sleep 100 & echo $! >> pids)"
+# A daemon has a session of its own and no parent. Only Linux can find one without our variables.
+SLEEPER = [sys.executable, "-S", "-c", "import os, time; os.setsid(); time.sleep(100)"]
+MARKED_DAEMON = f"({shlex.join(SLEEPER)} & echo $! >> pids)"
+DAEMON = "(env -i setsid sleep 100 & echo $! >> pids)" if sys.platform == "linux" else MARKED_DAEMON
 JOB = f"{DAEMON}; echo $$ >> pids; touch ready; exec sleep 100"
 
 
@@ -106,7 +109,7 @@ def test_where_orphans_cannot_be_adopted_their_variable_gives_them_away(monkeypa
     code += "keeper.keep(keeper.Path(keeper.sys.argv[1]))"
     monkeypatch.setattr(keeper, "__file__", str(write(code, "elsewhere.py")))
     with run_folder() as folder:
-        ending = run_kept(["sh", "-c", DAEMON.replace("env -i", "")], {}, folder)
+        ending = run_kept(["sh", "-c", MARKED_DAEMON], {}, folder)
     assert (ending.status, ending.left_running, survivors()) == (0, 1, [])
 
 

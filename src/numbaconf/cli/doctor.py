@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import zip_longest
@@ -120,6 +121,9 @@ def _of_process(pid: int) -> tuple[dict[str, str], Sources]:
     except psutil.AccessDenied:
         message = f"process {pid} belongs to another user; run this as that user"
         raise click.BadParameter(message, param_hint="--pid") from None
+    if not environ and sys.platform == "darwin":
+        message = f"macOS hides the environment of process {pid}, as it does for Apple's programs"
+        raise click.BadParameter(message, param_hint="--pid")
     # What config run exported is what the process started with.
     as_started = {name: text for name, text in environ.items() if name != RECORD}
     return environ, Sources.gather(as_started, directory)

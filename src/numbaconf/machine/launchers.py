@@ -99,9 +99,11 @@ def is_multiprocessing_child() -> bool:
 
 def _launchers_affinity() -> int:
     """The cores of the nearest ancestor that is no rank, which looks past any wrapper script."""
+    if not hasattr(os, "sched_getaffinity"):  # As on macOS and Windows.
+        return 0
     import psutil
 
-    with suppress(psutil.Error, OSError, AttributeError):  # macOS has no affinity.
+    with suppress(psutil.Error, OSError):
         for ancestor in psutil.Process().parents():
             with suppress(psutil.AccessDenied):
                 if ancestor.environ().keys() & _OF_A_RANK:

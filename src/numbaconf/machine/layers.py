@@ -65,6 +65,11 @@ def how_to_get(layer: str, platform: str, triple: str | None) -> str:
     }.get(platform, "install the system's libgomp, as with apt install libgomp1")
 
 
+def library_path(platform: str) -> str:
+    """Name the variable that lists more folders for a system's loader to search."""
+    return {"win32": "PATH", "darwin": "DYLD_LIBRARY_PATH"}.get(platform, "LD_LIBRARY_PATH")
+
+
 def hazard_of(layer: str) -> tuple[str, str] | None:
     """What kills a program under this layer, and the `threading_layer` that avoids it."""
     if layer == "workqueue":

@@ -46,6 +46,7 @@ def siblings() -> int:
     count, me = 0, psutil.Process()
     with suppress(psutil.Error):
         for sibling in psutil.Process(me.ppid()).children():
-            with suppress(psutil.Error):
+            # On macOS, psutil's refusal can be any of these, depending on its release.
+            with suppress(psutil.Error, OSError, SystemError):
                 count += sibling.cmdline()[-1:] == me.cmdline()[-1:]
     return count or 1

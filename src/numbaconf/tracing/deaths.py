@@ -17,6 +17,7 @@ _AFTER_SIGNAL = {
     "SIGSEGV": _FIND_THE_LINE,
     "SIGBUS": _FIND_THE_LINE,
     "SIGABRT": _FIND_THE_LINE,  # The allocator aborts when it finds its memory overwritten.
+    "SIGTRAP": _FIND_THE_LINE,  # On Arm, a failed check in compiled code or a library ends so.
     "SIGFPE": "look for an integer division that overflows; disable_jit: true runs it as Python",
     "SIGILL": "the code may be for another CPU; config doctor checks cpu_name and cpu_features",
     "SIGKILL": "the system does this when memory runs out, and a scheduler when a limit is passed",

@@ -148,7 +148,7 @@ def marked_processes(folder: Path) -> list[psutil.Process]:
     """Find a command's processes by a variable that they inherit, where orphans are not adopted."""
     mark, found = _mark(folder), set()
     for each in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
+        with suppress(psutil.Error, OSError, SystemError):  # psutil 7.2.2's refusal, on macOS.
             if mark in each.environ():
                 found |= {each, *each.children(recursive=True)}
     return list(found)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from numbaconf.checks.entries import found_at, is_on, value_of
 from numbaconf.checks.host.trial import Trial, on_machine
 from numbaconf.findings import Finding, Impact, Rule
-from numbaconf.machine.layers import NEED_TBB, acceptable_layers, chosen_layer
+from numbaconf.machine.layers import NEED_TBB, acceptable_layers, chosen_layer, library_path
 from numbaconf.schema.numba_kinds import LAYERS
 from numbaconf.schema.registry import SETTINGS
 
@@ -78,7 +78,8 @@ def missing_layer(trial: Trial) -> Iterator[Finding]:
             return  # The runtime loads it.
         folder = os.path.dirname(machine.unlisted_tbb)
         message = f"TBB is installed in {folder}, but that is not on the loader's path"
-        help = "write activate: true, so that numbaconf loads it, or add that to LD_LIBRARY_PATH"
+        variable = library_path(machine.platform)
+        help = f"write activate: true, so that numbaconf loads it, or add that to {variable}"
     else:
         needs = "" if entry.value in LAYERS else f" needs {' or '.join(acceptable)}, which"
         message = f"the threading layer {entry.value}{needs} does not load here"
