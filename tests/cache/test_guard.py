@@ -61,6 +61,13 @@ def test_without_isolation_the_cache_is_stale_and_we_warn():
     assert "came from the cache" in run(sys.executable, "program.py", "boundscheck=1").stderr
 
 
+def test_isolation_outlasts_its_setting_and_so_we_do_not_warn():
+    """The pytest marker turns it on for one test, and off again."""
+    assert start("") == "unchecked miss"
+    done = run(sys.executable, "program.py", "", ON, "", "boundscheck=1")
+    assert (done.stdout, done.stderr) == ("checked miss\n", "")
+
+
 def test_each_combination_has_a_warm_cache_of_its_own():
     assert [start(OFF), start(ON), start(ON)] == ["unchecked miss", "checked miss", "checked hit"]
 

@@ -17,8 +17,10 @@ _BOUNDSCHECK = "NUMBA_BOUNDSCHECK"
 class CacheGuard:
     """Gives one warning for each setting, and none while our cache has taken Numba's place."""
 
-    def __init__(self, numba: Numba, in_force: Callable[[], Config | None]) -> None:
-        self._numba, self._in_force = numba, in_force
+    def __init__(
+        self, numba: Numba, in_force: Callable[[], Config | None], is_isolated: Callable[[], bool]
+    ) -> None:
+        self._numba, self._in_force, self._is_isolated = numba, in_force, is_isolated
         self._warned: set[str] = set()
         follow_numbas_cache(self._looked_up)
 
@@ -35,7 +37,7 @@ class CacheGuard:
             mention(self._warnings(config, [_BOUNDSCHECK], risk))
 
     def _warnings(self, config: Config, variables: list[str], risk: str) -> list[Finding]:
-        if mode_in(config.values):
+        if mode_in(config.values) or self._is_isolated():
             return []
         fresh = [name for name in variables if name not in self._warned]
         self._warned.update(fresh)

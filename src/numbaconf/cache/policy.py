@@ -47,9 +47,15 @@ class Policy:
         config = self._in_force()
         if self._has_given_up or not config:
             return None
-        # Code from under other settings lives on, and must never get into Numba's own cache.
-        self._has_isolated |= config.values[ISOLATE]
-        return mode_in({CACHE_MODE: config.values[CACHE_MODE], ISOLATE: self._has_isolated})
+        return mode_in({CACHE_MODE: config.values[CACHE_MODE], ISOLATE: self.stays_isolated()})
+
+    def stays_isolated(self) -> bool:
+        """Whether `isolate_cache` is on or has been, since it holds for the rest of the process.
+
+        Code from under other settings lives on, and must never get into Numba's own cache.
+        """
+        self._has_isolated |= bool(self._value(ISOLATE))
+        return self._has_isolated and not self._has_given_up
 
     @property
     def has_chosen_mode(self) -> bool:

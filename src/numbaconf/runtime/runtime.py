@@ -74,8 +74,12 @@ class Runtime:
         self._pools = Pools()
         self._own_counts = OwnCounts(self.numba)
         self._log_level = LogLevel()
-        self._cache_guard = CacheGuard(self.numba, lambda: self.config)
         self._code_cache: CodeCache | None = None
+        self._cache_guard = CacheGuard(
+            self.numba,
+            lambda: self.config,
+            lambda: bool(self._code_cache and self._code_cache.policy.stays_isolated()),
+        )
         self.numba.follow(self._owns_file, self._before_numba_reads)
         keep_worker_limits()
         HOOK.after_import("uvicorn.supervisors", partial(before_uvicorn_spawns, self._join_server))
