@@ -35,8 +35,27 @@ def test_imports_are_followed_to_numba(statement, is_late):
 
 
 @pytest.mark.parametrize(
+    ("code", "name", "is_late"),
+    [
+        ("from numba_cuda_mlir import cuda", "NUMBA_DISABLE_CUDA", True),
+        ("import numba_cuda_mlir", "NUMBA_CUDA_DEBUGINFO", True),
+        ("import kernels", "NUMBA_DISABLE_CUDA", True),
+        ("import kernels", "NUMBA_NUM_THREADS", False),  # Only Numba reads it.
+        ("import kernels, numba", "NUMBA_NUM_THREADS", True),
+        ("import kernels", "NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS", False),  # A compile reads it anew.
+        ("import kernels", "NUMBA_CUDA_ENABLE_NRT", False),
+    ],
+)
+def test_numba_cuda_mlir_reads_variables_as_it_is_imported(code, name, is_late):
+    write("from numba_cuda_mlir import cuda", "kernels.py")
+    write(f"import os\n{code}\nos.environ['{name}'] = '1'", "a.py")
+    assert rules_in(".") == ["late-assignment"] * is_late
+
+
+@pytest.mark.parametrize(
     ("code", "rules"),
     [
+        ("from numba_cuda_mlir import cuda\ncuda.is_available()", ["late-assignment"]),
         ("import torch\ntorch.cuda.is_available()", ["late-assignment"]),
         ("from numba import cuda\nif cuda.is_available(): pass", ["late-assignment"]),
         ("import torch, numba", []),

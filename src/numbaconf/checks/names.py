@@ -3,7 +3,7 @@
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.schema.registry import BY_ATTRIBUTE, SETTINGS, find_setting
-from numbaconf.schema.setting import Setting
+from numbaconf.schema.setting import Setting, Stage
 from numbaconf.schema.target import Target
 
 MISREAD_KEY = Rule(
@@ -30,8 +30,8 @@ NEWER_SETTING = Rule(
 LATE_ASSIGNMENT = Rule(
     "late-assignment",
     Impact.MISREAD,
-    "Python code sets a variable after it has been read: below an import that loads Numba, or, "
-    "for CUDA's own, below a query of the devices.",
+    "Python code sets a variable after it has been read: below an import that loads Numba or "
+    "numba-cuda-mlir, or, for CUDA's own, below a query of the devices.",
     'import numba\nos.environ["NUMBA_NUM_THREADS"] = "2"',
     'os.environ["NUMBA_NUM_THREADS"] = "2"\nimport numba',
 )
@@ -90,9 +90,18 @@ def misread_key(assignment: Assignment, setting: Setting) -> Finding | None:
 
 def late_assignment(assignment: Assignment, setting: Setting) -> Finding | None:
     """Numba reads its variables on import and then not until it compiles; CUDA, as it starts."""
-    passed_at = dict(assignment.missed).get(setting.stage)
+    missed, stage = dict(assignment.missed), setting.stage
+    if stage not in missed and _mlir_needs_it_before_its_import(setting):
+        stage = Stage.MLIR_IMPORT
+    passed_at = missed.get(stage)
     if not passed_at or setting.reader not in ("Numba", "CUDA") or setting.live_from:
         return None
     message = f"{setting.variable} is set too late, below {passed_at}"
-    help = f"move this line above that, since it is read {setting.stage.value}"
+    help = f"move this line above that, since it is read {stage.value}"
     return LATE_ASSIGNMENT.found(message, help, setting.variable, assignment.name_place)
+
+
+def _mlir_needs_it_before_its_import(setting: Setting) -> bool:
+    """Its copy of Numba's config module also parses on import, and then not until it compiles."""
+    is_early = setting.freezes_at_mlir_import or setting.stage is Stage.DECORATION
+    return is_early and setting.reader == "Numba" and not setting.is_ignored_by_mlir

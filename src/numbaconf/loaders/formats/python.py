@@ -39,9 +39,18 @@ class Program:
 
     def __init__(self, path: Path, whole_text: str) -> None:
         self.scope = Scope(follows_cpu_counts="set_num_threads" in whole_text)
-        self.stages_of_import = [Stage.IMPORT]
+        # For each compiler's package, the stages that its import passes.
+        self.stages_of_import = {"numba": [Stage.IMPORT]}
         if not _MAKES_NUMBA_NOTICE.search(whole_text):
-            self.stages_of_import += Stage.FIRST_DECORATION, Stage.DECORATION, Stage.CUDA_IMPORT
+            self.stages_of_import = {
+                "numba": [
+                    Stage.IMPORT,
+                    Stage.FIRST_DECORATION,
+                    Stage.DECORATION,
+                    Stage.CUDA_IMPORT,
+                ],
+                "numba_cuda_mlir": [Stage.MLIR_IMPORT],
+            }
         # A variable that is set late may be meant for a child process.
         self.has_children = _STARTS_PROCESSES.search(whole_text) is not None
         self.own_modules = OwnModules(path, _IMPORTS_RELATIVELY.search(whole_text) is None)
@@ -115,15 +124,17 @@ class Program:
                 self.block(ast.iter_child_nodes(node))
 
     def imports(self, what: str, modules: list[str], line: int) -> None:
-        if Stage.IMPORT in self.scope.passed:
-            return
-        if what.partition(".")[0] == "numba":
-            where = "the import of Numba"
-        elif line <= self.lines_to_follow + 1 and self.own_modules.lead_to_numba(modules):
-            where = f"the import of {what[:80]}, which imports Numba"
-        else:
-            return
-        self.scope.passed |= dict.fromkeys(self.stages_of_import, where)
+        for package, stages in self.stages_of_import.items():
+            if stages[0] in self.scope.passed:
+                continue
+            name = "Numba" if package == "numba" else package
+            if what.partition(".")[0] == package:
+                where = f"the import of {name}"
+            elif line <= self.lines_to_follow + 1 and self.own_modules.lead_to(package, modules):
+                where = f"the import of {what[:80]}, which imports {name}"
+            else:
+                continue
+            self.scope.passed |= dict.fromkeys(stages, where)
 
     def conditional(self, node: ast.If) -> None:
         found, tests_release = self.expressions.found, False

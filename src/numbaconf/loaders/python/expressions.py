@@ -44,8 +44,8 @@ _TAKES_PROSE = re.compile(
 _SETTER = re.compile(r"(?i)(?!.*(get|read|del|pop|unset)).*(set|put|override|add|with|temp).*env.*")
 _OVERRIDE_CONFIG = re.compile(r"numba\.[\w.]*\.override_config")  # From Numba's own test support.
 _DEVICE_QUERY = re.compile(
-    r"(torch|numba)\.cuda\.(is_available|init|detect|(current|set|select|get_current)_device"
-    r"|get_device_\w+|list_devices|current_context|to_device)"
+    r"(torch|numba|numba_cuda_mlir)\.cuda\.(is_available|init|detect|list_devices|current_context"
+    r"|(current|set|select|get_current)_device|get_device_\w+|to_device)"
     r"|cupy\.cuda\.runtime\.getDevice\w*|jax\.(local_)?(devices|device_count)"
     r"|tensorflow\.config\.(experimental\.)?list_physical_devices"
 )

@@ -1,4 +1,4 @@
-"""Whether importing one of a project's own modules imports Numba."""
+"""Whether importing one of a project's own modules imports Numba or numba-cuda-mlir."""
 
 import os
 import re
@@ -26,7 +26,7 @@ class OwnModules:
     def __init__(self, path: Path, may_be_script: bool) -> None:
         self.may_be_script = may_be_script
         self.path = Path(os.path.abspath(path))
-        self.seen = {self.path}  # None of these leads to Numba.
+        self.dead_ends: dict[str, set[Path]] = {}  # For a package, the files that never import it.
 
     @cached_property
     def top(self) -> Path:
@@ -41,19 +41,19 @@ class OwnModules:
         roots = [each for each in inside if not os.path.exists(each / "__init__.py")]
         return [*roots, *(each / "src" for each in roots)]
 
-    def lead_to_numba(self, modules: list[str]) -> bool:
-        seen = set()
+    def lead_to(self, package: str, modules: list[str]) -> bool:
+        dead_ends, seen = self.dead_ends.setdefault(package, {self.path}), set()
         waiting = [(module, self.path) for module in modules]
         while waiting:
             module, importer = waiting.pop()
-            if module.partition(".")[0] == "numba":
+            if module.partition(".")[0] == package:
                 return True
             for path in self.files_of(module, importer):
-                if path not in self.seen and path not in seen:
+                if path not in dead_ends and path not in seen:
                     seen.add(path)
                     if path.resolve().is_relative_to(self.top.resolve()):
                         waiting += ((each, path) for each in _imports_in(path))
-        self.seen |= seen
+        dead_ends |= seen
         return False
 
     def files_of(self, module: str, importer: Path) -> Iterator[Path]:
