@@ -67,6 +67,11 @@ def test_devices_are_chosen_before_the_first_query(code, rules):
     assert rules_in(".") == rules
 
 
+def test_the_toolkit_may_be_chosen_below_the_import():
+    write("import os\nfrom numba import cuda\nos.environ['CUDA_HOME'] = '/opt/cuda'", "a.py")
+    assert rules_in(".") == []
+
+
 @pytest.mark.parametrize(
     ("call", "is_unsafe"),
     [

@@ -94,7 +94,9 @@ def late_assignment(assignment: Assignment, setting: Setting) -> Finding | None:
     if stage not in missed and _mlir_needs_it_before_its_import(setting):
         stage = Stage.MLIR_IMPORT
     passed_at = missed.get(stage)
-    if not passed_at or setting.reader not in ("Numba", "CUDA") or setting.live_from:
+    # Numba looks CUDA_HOME up only when it needs the toolkit, so below an import is soon enough.
+    is_missed = setting.reader == "Numba" or (setting.reader, stage) == ("CUDA", Stage.CUDA_START)
+    if not passed_at or not is_missed or setting.live_from:
         return None
     message = f"{setting.variable} is set too late, below {passed_at}"
     help = f"move this line above that, since it is read {stage.value}"
