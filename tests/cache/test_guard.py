@@ -61,6 +61,7 @@ def test_without_isolation_the_cache_is_stale_and_we_warn():
     assert "came from the cache" in run(sys.executable, "program.py", "boundscheck=1").stderr
 
 
+@thorough
 def test_isolation_outlasts_its_setting_and_so_we_do_not_warn():
     """The pytest marker turns it on for one test, and off again."""
     assert start("") == "unchecked miss"
