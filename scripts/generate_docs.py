@@ -16,7 +16,8 @@ def settings_page():
         "# Settings",
         "",
         "`config explain NAME` prints any one of these. A setting marked † changes generated code",
-        "without Numba's cache noticing; see [the cache](reloading.md#the-cache).",
+        "without Numba's cache noticing; see [the cache](reloading.md#the-cache). *Read* says when",
+        "a value takes effect, and so [when it freezes](reloading.md#what-freezes-when).",
     ]
     for heading, is_cuda in (("Numba", False), ("CUDA", True)):
         lines += [

@@ -44,13 +44,13 @@ class CudaFields(Fields):
     home: Path | None = setting(
         OneDirectory(),
         None,
-        "The toolkit's directory; Numba's first choice.",
+        "The toolkit's directory; Numba tries it before CUDA_PATH.",
         stage=Stage.CUDA_IMPORT,
     )
     path: Path | None = setting(
         OneDirectory(),
         None,
-        "The toolkit's directory; cuda-pathfinder's first choice.",
+        "The toolkit's directory; cuda-pathfinder tries it before CUDA_HOME.",
         stage=Stage.CUDA_IMPORT,
     )
 

@@ -16,7 +16,7 @@ TOO_MANY_THREADS = Rule(
     "Numba would start more threads than the process may use. It ignores cgroup quotas, a "
     "scheduler's allocation and OMP_NUM_THREADS.",
     "A container limited to 2 CPUs on a 64-core host.",
-    "Set `num_threads`; `auto` in a profile follows the limit.",
+    "Write `threads: {total: auto}`, which follows the limit, or set `num_threads`.",
 )
 MISSING_THREADING_LAYER = Rule(
     "missing-threading-layer",
