@@ -29,6 +29,21 @@ def follow_variables(listener: Callable[[str, str], None]) -> None:
     os.putenv = noted_putenv
 
 
+def follow_pool_results(listener: Callable[[], None]) -> None:
+    """Call `listener()` just before a worker of a multiprocessing pool hands in each result."""
+
+    def wrap(queues: ModuleType) -> None:
+        put = queues.SimpleQueue.put
+
+        def noted_put(queue: object, result: object) -> None:
+            listener()
+            put(queue, result)
+
+        queues.SimpleQueue.put = noted_put
+
+    HOOK.after_import("multiprocessing.queues", wrap)
+
+
 def follow_thread_requests(listener: Callable[[Any], None]) -> None:
     """Call `listener(count)` when Python code calls `numba.set_num_threads(count)`.
 

@@ -36,7 +36,8 @@ class Recorder:
         self._compiles = events.Compiles(self._compiling, self._compiled)
         HOOK.after_import("numba", lambda module: self._look())
         HOOK.after_import(_RUNTIME, lambda module: self._follow_runtime())
-        HOOK.after_import("multiprocessing.queues", self._look_after_tasks)
+        # A pool ends its workers by killing them, so they never describe themselves at exit.
+        watching.follow_pool_results(lambda: self._look(is_urgent=False))
         for layer in ("tbbpool", "omppool", "workqueue"):
             HOOK.after_import(f"numba.np.ufunc.{layer}", self._launching)
         if hasattr(os, "register_at_fork"):
@@ -131,19 +132,6 @@ class Recorder:
         runtime.cache_listeners.append(
             lambda lookup: self._compiles.note(lookup.function, lookup.outcome, lookup.reason)
         )
-
-    def _look_after_tasks(self, queues: ModuleType) -> None:
-        """Describe a pool's worker whenever it hands in a result.
-
-        A pool ends its workers by killing them, so they never get to describe themselves at exit.
-        """
-        put = queues.SimpleQueue.put
-
-        def noted_put(queue: object, result: object) -> None:
-            self._look(is_urgent=False)
-            put(queue, result)
-
-        queues.SimpleQueue.put = noted_put
 
     def _launching(self, layer: ModuleType) -> None:
         self._launch_line, self._next_look = programs_line(), 0.0
