@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from distributed import Client
 
 from numbaconf import startup
+from numbaconf.adapter.config_as_read import as_read, as_running, strays_from
 from numbaconf.adapter.process import Numba
-from numbaconf.adapter.reading import as_read, as_running, strays_from
 from numbaconf.config.activation import activation
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables

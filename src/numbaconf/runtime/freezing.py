@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from numbaconf.adapter.config_as_read import as_read
 from numbaconf.adapter.process import Numba
-from numbaconf.adapter.reading import as_read
 from numbaconf.checks.entries import Entry
 from numbaconf.config.config import Config
 from numbaconf.config.diff import Change, Diff

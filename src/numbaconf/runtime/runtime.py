@@ -1,20 +1,18 @@
 """`Runtime`: all that is live in this process, and the one step that changes it."""
 
 import os
-import sys
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from threading import RLock, get_ident
-from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from threading import get_ident
+from typing import TYPE_CHECKING, NamedTuple
 
-from numbaconf.adapter import forkserver
+from numbaconf.adapter.config_as_read import (
+    as_running,
+    unchanged_attributes,
+    with_cudas_environment,
+)
 from numbaconf.adapter.process import Numba
-from numbaconf.adapter.reading import as_running, unchanged_attributes, with_cudas_environment
-from numbaconf.adapter.worker_limits import before_uvicorn_spawns
+from numbaconf.adapter.python_ufuncs import cover_ufuncs
 from numbaconf.cache.guard import CacheGuard
 from numbaconf.checks.running import frozen, not_applied
 from numbaconf.config.config import Config
@@ -23,19 +21,18 @@ from numbaconf.config.exports import Exports, Texts, differences, write
 from numbaconf.config.isolation import mode_in
 from numbaconf.config.resolve import as_inherited, resolve
 from numbaconf.config.sources import Contents, Sources, our_variables, users_environment
-from numbaconf.config.warn import logger, mention, warn_of
+from numbaconf.config.warn import warn_of
 from numbaconf.findings import RULES, ConfigError, Finding
-from numbaconf.machine.launchers import has_server_started
 from numbaconf.runtime.block import Block, overrides_of
 from numbaconf.runtime.freezing import THREADS, applied_changes, caught_up, hold_frozen
 from numbaconf.runtime.log_level import LogLevel
 from numbaconf.runtime.own_counts import OwnCounts
 from numbaconf.runtime.plan import Plan
 from numbaconf.runtime.pools import Pools, load_tbb_if_needed
-from numbaconf.runtime.subscribers import Subscribers
+from numbaconf.runtime.steps import Steps
+from numbaconf.runtime.workers import follow_workers
 from numbaconf.schema.registry import BY_ATTRIBUTE
 from numbaconf.schema.setting import Stage
-from numbaconf.startup import HOOK, keep_worker_limits
 
 if TYPE_CHECKING:
     from numbaconf.cache.code_cache import CodeCache
@@ -43,8 +40,6 @@ if TYPE_CHECKING:
 
 # Comparing the mapping behind os.environ takes under a microsecond; decoding it, dozens.
 _RAW_ENVIRON: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
-
-Result = TypeVar("Result")
 
 
 class _State(NamedTuple):
@@ -61,16 +56,14 @@ class Runtime:
     """Keeps the environment and Numba in step with one `Config`. A process has one."""
 
     def __init__(self) -> None:
-        self._lock = RLock()
+        self.numba = Numba()
+        self._steps = Steps(self.numba)
         self._state: _State | None = None
         # Whether only a CUDA library's import has applied the configuration so far.
         self.is_provisional = False
-        self._deferred: deque[Callable[[], object]] = deque()
-        self._notices: deque[Finding] = deque()
-        self.subscribers = Subscribers(self._lock)
-        self.after_fork: set[Callable[[], None]] = set()
+        self.subscribers = self._steps.subscribers
+        self.after_fork: set[Callable[[], None]] = set()  # Called in each forked child.
         self.cache_listeners: list[Callable[[Lookup], None]] = []
-        self.numba = Numba()
         self._pools = Pools()
         self._own_counts = OwnCounts(self.numba)
         self._log_level = LogLevel()
@@ -81,18 +74,7 @@ class Runtime:
             lambda: bool(self._code_cache and self._code_cache.policy.stays_isolated()),
         )
         self.numba.follow(self._owns_file, self._before_numba_reads)
-        keep_worker_limits()
-        HOOK.after_import("uvicorn.supervisors", partial(before_uvicorn_spawns, self._join_server))
-        HOOK.after_import(
-            "multiprocessing.popen_forkserver",
-            lambda popen: forkserver.send_to_workers(popen, self._variables_in_force),
-        )
-        forkserver.in_each_worker.append(self._catch_up_with_parent)
-        if hasattr(os, "register_at_fork"):
-            acquire, release = self._lock.acquire, self._lock.release
-            os.register_at_fork(
-                before=acquire, after_in_parent=release, after_in_child=self._forked
-            )
+        follow_workers(self)
 
     @property
     def config(self) -> Config | None:
@@ -109,10 +91,10 @@ class Runtime:
 
     def current(self) -> Config:
         """What is in force for the calling thread. Before any reload, this does the first."""
-        if self._state is None or (self.is_provisional and not _is_inside(self._exclusively)):
+        if self._state is None or (self.is_provisional and not self._steps.is_inside_one()):
             self.reload()
-        if self._is_outvoted() and not _is_inside(self._exclusively):
-            return self._in_turn(self._put_own_blocks_last) or self.current()
+        if self._is_outvoted() and not self._steps.is_inside_one():
+            return self._steps.take(self._put_own_blocks_last) or self.current()
         # A signal handler may be asking, in the middle of the first reload.
         return self.config or resolve(self.gather())
 
@@ -139,11 +121,11 @@ class Runtime:
             warn_of(plan.new_findings)  # Now, so that a warning which is an error changes nothing.
             diff = self._put_in_force(plan)
             self.is_provisional = False
-            self._notices += plan.frozen_findings
+            self._steps.notices += plan.frozen_findings
             self._note_as_read(sources)
             return diff
 
-        return self._in_turn(step) or NO_CHANGES
+        return self._steps.take(step) or NO_CHANGES
 
     def start(self) -> None:
         """Do the first reload, for an import. Errors raise, but a warning never does."""
@@ -152,7 +134,7 @@ class Runtime:
             self._put_in_force_and_tell(self._plan(resolve(self.gather()).runnable()))
             self.is_provisional = False
 
-        self._in_turn(step)
+        self._steps.take(step)
 
     def start_leniently(self, is_provisional: bool = False) -> None:
         """Do a process's first reload; or, if that cannot be done, warn and keep what it inherited.
@@ -169,11 +151,12 @@ class Runtime:
                 plan = self._plan(wanted, (Block(sources.overrides),), may_lower=True)
                 self._put_in_force(plan)
                 self.is_provisional = is_provisional
-                self._notices.clear()  # They are about a change, and for the program this is none.
+                # Drop any warning that a setting has changed: the program has only just begun.
+                self._steps.notices.clear()
                 notices += plan.frozen_findings
-            self._notices += notices
+            self._steps.notices += notices
 
-        self._in_turn(step)
+        self._steps.take(step)
 
     def adopt(self, overrides: Texts, variables: Texts) -> Config:
         """Set these variables, and replace the overrides that the process inherited with these."""
@@ -184,12 +167,29 @@ class Runtime:
             self._put_in_force(self._plan(self._under(self._blocks).runnable()))
 
         self.current()
-        self._in_turn(step)
+        self._steps.take(step)
         return self.current()
+
+    def take_share(self, is_child: bool) -> None:
+        """Lower this worker's thread counts to its share. It began with the whole job's."""
+
+        def step() -> None:
+            config = self.current()
+            wanted = resolve(replace(config.sources, is_child=is_child)).with_whole_paths()
+            if self.numba.is_imported:
+                self.numba.resize_pool(min(wanted.values[THREADS], self.numba.pool_size()))
+            self._put_in_force_and_tell(self._plan(wanted, may_lower=True))
+
+        self._steps.take(step)
+
+    def variables_in_force(self) -> dict[str, str]:
+        """Return the variables that a new worker should start with."""
+        with self._steps.lock:  # So that no step is half done.
+            return self._with_exports() if self.config else {}
 
     def begin(self, block: Block) -> None:
         """Put an override in force. Raises `ConfigError` if one of its settings is frozen."""
-        if _is_inside(self._exclusively):
+        if self._steps.is_inside_one():
             raise RuntimeError("override() cannot begin while this thread is changing the settings")
         self.current()
 
@@ -206,11 +206,11 @@ class Runtime:
                 inside = self._for_this_thread(blocks)
                 self._own_counts.note(block, self._for_this_thread(self._blocks), inside)
             self._put_in_force(plan)
-            self._notices += plan.frozen_findings
+            self._steps.notices += plan.frozen_findings
             if block.sets_threads:
                 self._own_counts.enter(block, inside)
 
-        self._in_turn(step)
+        self._steps.take(step)
 
     def end(self, block: Block) -> None:
         """Take an override out of force, whatever went wrong inside it. It may be called twice."""
@@ -225,7 +225,7 @@ class Runtime:
             if block.counts_before and block.is_this_threads:
                 self._own_counts.leave(block, self._for_this_thread(blocks))
 
-        self._in_turn(step)
+        self._steps.take(step)
 
     @property
     def _blocks(self) -> tuple[Block, ...]:
@@ -269,35 +269,6 @@ class Runtime:
             self._put_in_force_and_tell(self._plan(self._surely_under(blocks), blocks, may_lower))
         return self.config
 
-    def _in_turn(self, step: Callable[[], Result]) -> Result | None:
-        """Take a step under the locks, and then tell the subscribers and the user.
-
-        A signal handler that has cut into another step cannot wait, so its step is put off until
-        that one ends, and it gets `None`.
-        """
-        if _is_inside(self._exclusively):
-            self._deferred.append(step)
-            return None
-        try:
-            return self._exclusively(step)
-        finally:
-            for deferred in _drained(self._deferred):
-                try:
-                    self._exclusively(deferred)
-                except Exception as error:
-                    logger.error("the configuration stays as it was:\n%s", error)
-            self.subscribers.deliver()
-            mention(_drained(self._notices))
-
-    def _exclusively(self, step: Callable[[], Result]) -> Result:
-        """Take a step while no compile, other step or import of Numba is under way."""
-        while True:
-            compiler = self.numba.compiler_lock()
-            # The compiler's lock comes first: a thread that is compiling may call into us.
-            with compiler or self.numba.mlirs_compiler_lock(), self._lock:
-                if self.numba.look() == (compiler is not None):
-                    return step()
-
     def _plan(
         self, wanted: Config, blocks: tuple[Block, ...] = (), may_lower: bool = False
     ) -> Plan:
@@ -340,17 +311,15 @@ class Runtime:
         if mode_in(new.values) or new.values["NUMBACONF_CACHE_ON_MISS"] != "compile":
             self.code_cache()
         if new.values["NUMBA_DISABLE_JIT"]:
-            from numbaconf.adapter.python_ufuncs import cover_ufuncs  # Few programs need it.
-
             cover_ufuncs()
         load_tbb_if_needed(new)
-        self._notices += notices
+        self._steps.notices += notices
         return diff
 
     def _put_in_force_and_tell(self, plan: Plan) -> None:
         """Make a change and warn afterwards, so that `-W error` cannot stop the change."""
         self._put_in_force(plan)
-        self._notices += plan.new_findings + plan.frozen_findings
+        self._steps.notices += plan.new_findings + plan.frozen_findings
 
     def _note_as_read(self, sources: Sources) -> None:
         """Let the next reload return at once, if it finds the environment as it is now."""
@@ -378,7 +347,7 @@ class Runtime:
             self._own_counts.set(THREADS, new.values[THREADS])
 
     def _owns_file(self) -> bool:
-        with self._lock:  # So Numba's import waits for a step that is under way.
+        with self._steps.lock:  # So Numba's import waits for a step that is under way.
             return self._state is not None
 
     def _before_numba_reads(self) -> None:
@@ -391,52 +360,14 @@ class Runtime:
             if self._put_own_blocks_last():
                 write(differences(our_variables(os.environ), self._with_exports()))
 
-        if self._state and not _is_inside(self._exclusively):
-            self._in_turn(step)
+        if self._state and not self._steps.is_inside_one():
+            self._steps.take(step)
 
     def _with_exports(self) -> dict[str, str]:
         """The variables that concern us, as they should be under the configuration in force."""
         assert self.config
         exports = self.config.exports
         return exports.over(users_environment(os.environ, exports)[0])
-
-    def _variables_in_force(self) -> dict[str, str]:
-        with self._lock:  # So that no step is half done.
-            return self._with_exports() if self.config else {}
-
-    def _forked(self) -> None:
-        self._lock.release()
-        self.numba.free_compiler_lock()
-        self.subscribers.forget_deliverer()
-        for callback in list(self.after_fork):
-            callback()
-        if util := sys.modules.get("multiprocessing.util"):  # It calls back in its own children.
-            util.register_after_fork(self, Runtime._join_pool)
-        self._join_server()
-
-    def _catch_up_with_parent(self) -> None:
-        if self.config:  # Otherwise the hook will do it.
-            self.start_leniently(self.is_provisional)
-
-    def _join_pool(self) -> None:
-        if self.config and self.config.share and not self.config.sources.is_child:
-            self._take_share(is_child=True)
-
-    def _join_server(self) -> None:
-        if self.config and self.config.share and has_server_started(self.config.share.job):
-            self._take_share(self.config.sources.is_child)
-
-    def _take_share(self, is_child: bool) -> None:
-        """Lower this worker's thread counts to its share. It began with the whole job's."""
-
-        def step() -> None:
-            config = self.current()
-            wanted = resolve(replace(config.sources, is_child=is_child)).with_whole_paths()
-            if self.numba.is_imported:
-                self.numba.resize_pool(min(wanted.values[THREADS], self.numba.pool_size()))
-            self._put_in_force_and_tell(self._plan(wanted, may_lower=True))
-
-        self._in_turn(step)
 
 
 def _whatever_can_run(
@@ -459,24 +390,6 @@ def _whatever_can_run(
 
 def _own_last(blocks: Iterable[Block]) -> tuple[Block, ...]:
     return tuple(sorted(blocks, key=lambda block: block.is_this_threads))
-
-
-def _is_inside(function: Callable[..., object]) -> bool:
-    """Whether the calling thread is in the middle of a call to this function.
-
-    We look at the stack, because an interrupt could leave a flag set for good.
-    """
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code is not function.__code__:
-        frame = frame.f_back
-    return frame is not None
-
-
-def _drained(queue: deque[Any]) -> Iterator[Any]:
-    """Yield and remove a queue's items. Other threads may be taking them too."""
-    with suppress(IndexError):
-        while True:
-            yield queue.popleft()
 
 
 RUNTIME = Runtime()
