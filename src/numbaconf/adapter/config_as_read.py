@@ -1,4 +1,4 @@
-"""What Numba has really read, in the terms of a `Config`."""
+"""Describes the configuration that Numba has really read as a `Config`, to compare with ours."""
 
 import os
 from dataclasses import replace
@@ -16,7 +16,11 @@ from numbaconf.schema.setting import REJECTED, Stage
 
 
 def as_read(raw: Raw, like: Config) -> Config:
-    """The configuration that stock Numba and CUDA make of raw values, misreadings and all."""
+    """Return the configuration that stock Numba and CUDA make of raw values, even by misreading.
+
+    `like` supplies the target and the sources. Where a value means the same as in `like`, that one
+    is used, so that it does not show as a change.
+    """
     entries = {}
     for name, each in raw.items():
         if (setting := SETTINGS.get(name)) and each is not None and setting.is_read_by(like.target):
@@ -34,13 +38,16 @@ def as_read(raw: Raw, like: Config) -> Config:
 
 
 def as_running(numba: Numba, like: Config) -> Config:
-    """What is in force, going by Numba and the environment alone."""
+    """Return the configuration in force, judged from Numba and the environment alone.
+
+    Before Numba's import nothing has been read, except CUDA's variables if the driver has started.
+    """
     variables = our_variables(os.environ)
     if not numba.config_modules:
         started = numba.has_passed(Stage.CUDA_START)
         return as_read({n: t for n, t in variables.items() if started and n[:5] == "CUDA_"}, like)
     parsed = numba.last_read()
-    # Some do not pass through numba.config, so for them only the environment counts.
+    # Settings with no attribute on numba.config are read straight from the environment.
     others = {name: variables.get(name) for name, each in SETTINGS.items() if not each.attribute}
     return as_read({**(variables if parsed is None else parsed), **others}, like)
 
@@ -58,7 +65,10 @@ def with_cudas_environment(config: Config) -> Config:
 
 
 def strays_from(config: Config, numba: Numba) -> dict[str, Any]:
-    """The live attributes that differ from a configuration, numba-cuda's own PTX floor apart."""
+    """Return the live attributes that differ from a configuration, by variable.
+
+    `CUDA_DEFAULT_PTX_CC` is left out, since numba-cuda raises it by itself.
+    """
     live = numba.attributes | {"NUMBA_NUM_THREADS": numba.pool_size()}
     return {
         BY_ATTRIBUTE[name].variable: live[name]
@@ -70,15 +80,16 @@ def strays_from(config: Config, numba: Numba) -> dict[str, Any]:
 
 
 def unchanged_attributes(old: Config, new: Config, module: ConfigModule) -> set[str]:
-    """Name the attributes that need no change, as the module last parsed what `new` has for them.
+    """Name the attributes whose settings are the same in `new` as at the module's last parse.
 
-    That parse may be later than our last reload, since each compile makes one.
+    That parse may be later than our last reload, since each compile makes one. `old` is used only
+    if Numba does not show what it parsed.
     """
     raw = module.last_read()
     parsed = old if raw is None else as_read(raw, new)
     changed = parsed.entries.keys() ^ new.entries.keys()
     changed |= {change.variable for change in new.changes_from(parsed.values)}
-    # Numba read a relative path from its file. It gets the whole one, which outlasts a chdir.
+    # A relative path that Numba read counts as changed: our absolute one survives a chdir.
     paths = (name for name, each in new.entries.items() if isinstance(each.value, Path))
     changed |= {n for n in paths if n in changed or parsed.entries[n].text != new.entries[n].text}
     return {name for name, each in BY_ATTRIBUTE.items() if each.variable not in changed}

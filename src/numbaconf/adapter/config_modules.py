@@ -28,7 +28,7 @@ class ConfigModule:
 
     def __init__(self, name: str, cuda_package: str) -> None:
         self._name, self._cuda_package = name, cuda_package
-        # As of the last look, so that an import in another thread cannot change it mid-reload.
+        # Only `Numba.look` sets this, so that another thread's import cannot change it mid-reload.
         self.is_imported = False
 
     @property
@@ -66,7 +66,8 @@ class ConfigModule:
     def reread_environment(self, kept: Collection[str]) -> None:
         """Have the module parse the environment now, and never again read the file.
 
-        A parse rewrites every attribute. Those `kept` are put back, as a library may have set them.
+        A parse rewrites every attribute. Those named in `kept` get their values back, since a
+        library may have assigned them.
         """
         config = self.attributes
         assigned = {name: config[name] for name in kept if name in config}
@@ -76,6 +77,7 @@ class ConfigModule:
         else:
             update(force=True)
         config.update(assigned)
+        # numba-cuda raises this attribute to a floor as it is imported, and a parse undoes that.
         floor = getattr(sys.modules.get(self._cuda_package), "numba_cuda_default_ptx_cc", None)
         if floor and "CUDA_DEFAULT_PTX_CC" not in kept:
             config["CUDA_DEFAULT_PTX_CC"] = max(config["CUDA_DEFAULT_PTX_CC"], floor)
@@ -92,12 +94,16 @@ class ConfigModule:
         return restore
 
     def _forget_file(self) -> None:
+        """Stop the module from reading the file at its later parses."""
         if private(self._name, "_config_fname") is not MISSING:
             vars(sys.modules[self._name])["_config_fname"] = ""
 
 
 def hide_file_if(owns_file: Callable[[], bool]) -> None:
-    """Have each config module find the file empty, if `owns_file()` as that module is imported."""
+    """Hide the file from each config module, if `owns_file()` is true at that module's import.
+
+    The module gets an `open` of its own, through which the file seems empty.
+    """
 
     def hide_file(module: ModuleType) -> None:
         if owns_file():
@@ -107,8 +113,8 @@ def hide_file_if(owns_file: Callable[[], bool]) -> None:
         HOOK.before_import(name, hide_file)
 
 
-def keep_numba_from(files: Collection[str]) -> None:
-    """Have each config module that is yet to be imported find just these files empty."""
+def hide_untrusted_files(files: Collection[str]) -> None:
+    """Make these files seem empty to each config module that is yet to be imported."""
 
     def open_others(path: Any, *arguments: Any, **options: Any) -> Any:
         is_hidden = path == FILE_NAME and os.path.abspath(path) in files
@@ -133,10 +139,11 @@ def _remember_cpu_name(module: ModuleType) -> None:
 
 
 def _update_with_any_thread_count(module: ModuleType, update: Callable[[], None]) -> None:
-    """Let numba-cuda-mlir parse a NUMBA_NUM_THREADS that has changed, as a worker's share does.
+    """Run numba-cuda-mlir's parse with its old thread count hidden.
 
-    On seeing a change it imports a thread pool that it does not have, and the compile fails. It
-    compares only if it has the old count, which it never uses.
+    If it sees that NUMBA_NUM_THREADS has changed, as it does when a worker takes its share, it
+    imports a thread pool that it does not have, and the compile fails. Without the old count it
+    makes no comparison, and it has no other use for that count.
     """
     count = vars(module).pop("NUMBA_NUM_THREADS", None)
     try:

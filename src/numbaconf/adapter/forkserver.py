@@ -12,11 +12,11 @@ from typing import Any
 from numbaconf import startup
 from numbaconf.config.exports import RECORD, Exports, write
 
-in_each_worker: list[Callable[[], object]] = []  # Called once its environment is up to date.
+in_each_worker: list[Callable[[], object]] = []  # Called once a worker has the variables.
 
 
 def send_to_workers(popen: ModuleType, variables: Callable[[], Mapping[str, str]]) -> None:
-    """Have `multiprocessing.popen_forkserver` send what `variables()` gives at each start."""
+    """Have `multiprocessing.popen_forkserver` send `variables()` to each worker that it starts."""
     spawn = popen.spawn
 
     def get_preparation_data(name: str) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def send_to_workers(popen: ModuleType, variables: Callable[[], Mapping[str, str]
 
 
 class _Call:
-    """A call that is made where this object is unpickled."""
+    """Pickles as a function call, which the worker then makes as it unpickles its data."""
 
     def __init__(self, function: Callable[..., object], *arguments: object) -> None:
         self._call = (function, arguments)
@@ -42,6 +42,7 @@ class _Call:
 
 
 def _catch_up(variables: Mapping[str, str]) -> None:
+    """In a worker, replace the server's exports with the parent's variables, and apply them."""
     if servers := Exports.recorded_in(os.environ):
         servers.undo(os.environ)
     write(variables)

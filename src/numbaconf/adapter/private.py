@@ -12,7 +12,7 @@ MISSING: Any = object()
 
 
 def private(module: str, name: str) -> Any:
-    """A dotted name in a module that has been imported, or `MISSING` after one warning."""
+    """Look up a dotted name in an imported module, or warn once and return `MISSING`."""
     try:
         return reduce(getattr, name.split("."), sys.modules[module])
     except (KeyError, AttributeError):

@@ -43,7 +43,7 @@ class Numba:
 
         def before_each_read() -> None:
             before_reading()
-            self.reads_by_stage()  # After the parse, no one could tell what a stage had seen.
+            self.reads_by_stage()  # Note what each stage read, before the parse replaces it.
 
         hide_file_if(owns_file)
         self._config.call_before_reads(before_each_read)
@@ -59,27 +59,34 @@ class Numba:
         return nullcontext() if lock is MISSING else lock
 
     def mlirs_compiler_lock(self) -> AbstractContextManager[Any]:
-        """Return numba-cuda-mlir's lock, or a stand-in. Never take it while holding Numba's.
+        """Return the lock that numba-cuda-mlir holds while it compiles, or a stand-in.
 
-        Each compiler calls us with its own lock held, so taking both could deadlock.
+        Never take it while holding Numba's. Each compiler calls us with its own lock held, so
+        taking both could deadlock.
         """
         return getattr(_lock_holder(_MLIR_COMPILER), "_lock", None) or nullcontext()
 
     def look(self) -> bool:
         """Note which config modules are imported by now, and return whether Numba's is."""
         self._config.is_imported = NUMBAS in sys.modules
-        # Another thread may be in the middle of this import. The function is defined last.
+        # Another thread may be in the middle of this import, which defines `reload_config` last.
         self._mlirs_config.is_imported = hasattr(sys.modules.get(MLIRS), "reload_config")
         return self.is_imported
 
-    def free_compiler_lock(self) -> None:
-        """Replace the compilers' locks in a forked child, where a thread that held one is gone."""
+    def free_compiler_locks(self) -> None:
+        """In a forked child, replace each compiler's lock, unless the calling thread holds it.
+
+        Another thread may have held it at the fork, and is no longer there to release it.
+        """
         for holder in map(_lock_holder, (_COMPILER, _MLIR_COMPILER)):
-            if hasattr(holder, "_lock") and not holder._lock._is_owned():  # By this thread.
+            if hasattr(holder, "_lock") and not holder._lock._is_owned():
                 holder._lock = RLock()
 
     def has_passed(self, stage: Stage) -> bool:
-        """Whether a setting read at this stage is frozen. What cannot be seen counts as frozen."""
+        """Whether a stage has passed, so that the settings which are read at it are frozen.
+
+        If Numba lacks the private name that would tell us, the stage counts as passed.
+        """
         match stage:
             case Stage.CUDA_START:
                 return any(map(_has_tried_driver, ("numba.cuda", _MLIR))) or _cuda_has_started()
@@ -105,7 +112,10 @@ class Numba:
         return next((each.last_read() for each in self.config_modules), None)
 
     def reads_by_stage(self) -> Mapping[Stage, Raw]:
-        """For each stage that has passed, return what had been parsed by then."""
+        """Return the raw values that were in force at each stage that has passed.
+
+        A stage is noted by the first call after it, so this must be called before every parse.
+        """
         cuda_stages = (Stage.CUDA_IMPORT, Stage.CUDA_START) if "numba.cuda" in sys.modules else ()
         for module, stages in (
             (self._config, _CPU_STAGES + cuda_stages),
@@ -118,6 +128,7 @@ class Numba:
         return self._reads
 
     def pool_size(self) -> int:
+        """Return the number of threads that Numba's pool has, or will have when it starts."""
         size = private(_PARALLEL, "NUM_THREADS")
         return int(self.attributes["NUMBA_NUM_THREADS"] if size is MISSING else size)
 
@@ -136,7 +147,8 @@ class Numba:
             self.attributes["NUMBA_NUM_THREADS"] = size
             parallel = vars(sys.modules[_PARALLEL])
             parallel["NUM_THREADS"] = size
-            # The check of a count keeps its identity, since compiled code finds its overload by it.
+            # `snt_check` holds the largest allowed count in its closure. We edit that in place,
+            # since compiled code finds the function's overload by its identity.
             cells = zip(parallel["snt_check"].__closure__, make_check().__closure__, strict=True)
             for old, new in cells:
                 old.cell_contents = new.cell_contents
@@ -152,7 +164,10 @@ class Numba:
         return self._config.attributes
 
     def keep_pool_size(self) -> None:
-        """Put the pool's size in `numba.config`, since a parse raises if it finds a change."""
+        """Put the pool's real size in `numba.config`, ready for a parse.
+
+        Once the pool has started, Numba's parse raises if the variable differs from this attribute.
+        """
         if self.is_imported:
             self.attributes["NUMBA_NUM_THREADS"] = self.pool_size()
 
@@ -174,11 +189,18 @@ def _lock_holder(module: str) -> Any:
     return getattr(sys.modules.get(module), "global_compiler_lock", None)
 
 
+def driver_state(package: str) -> Mapping[str, Any]:
+    """Return the attributes of a CUDA package's driver object, or none before its import.
+
+    They are read from `__dict__`, since the object makes up any that it lacks by calling into CUDA.
+    """
+    driver = getattr(sys.modules.get(f"{package}.cudadrv.driver"), "driver", None)
+    return getattr(driver, "__dict__", {})
+
+
 def _has_tried_driver(package: str) -> bool:
     """Whether a CUDA package has started the driver, or has found that there is none."""
-    driver = getattr(sys.modules.get(f"{package}.cudadrv.driver"), "driver", None)
-    # The driver object makes up any attribute that it lacks, by calling into CUDA.
-    return bool(getattr(driver, "__dict__", {}).get("is_initialized"))
+    return bool(driver_state(package).get("is_initialized"))
 
 
 def _cuda_has_started() -> bool:

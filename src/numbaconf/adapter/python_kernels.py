@@ -14,26 +14,28 @@ from numba import types
 from numba.np.numpy_support import as_dtype
 
 
-class _Single(np.float32):
+class _CompiledFloat32(np.float32):
     """A float32 that becomes a float64 when it meets one of Python's numbers."""
 
     __hash__ = np.float32.__hash__
 
 
 def _promoting(name: str) -> Callable[[Any, Any], Any]:
+    """Make the operator method of this name for `_CompiledFloat32`."""
+
     def operate(single: Any, other: Any) -> Any:
         plain = np.float64 if isinstance(other, int | float) else np.float32
-        other = np.float32(other) if isinstance(other, _Single) else other
+        other = np.float32(other) if isinstance(other, _CompiledFloat32) else other
         return _as_compiled(getattr(plain(single), name)(other))
 
     return operate
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod"):
-    setattr(_Single, f"__{_name}__", _promoting(f"__{_name}__"))
-    setattr(_Single, f"__r{_name}__", _promoting(f"__r{_name}__"))
+    setattr(_CompiledFloat32, f"__{_name}__", _promoting(f"__{_name}__"))
+    setattr(_CompiledFloat32, f"__r{_name}__", _promoting(f"__r{_name}__"))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    setattr(_Single, f"__{_name}__", _promoting(f"__{_name}__"))
+    setattr(_CompiledFloat32, f"__{_name}__", _promoting(f"__{_name}__"))
 
 
 class _CompiledArray(np.ndarray[Any, Any]):
@@ -61,7 +63,7 @@ def _as_compiled(value: Any) -> Any:
         return value.view(_CompiledArray if differs else np.ndarray)
     if isinstance(value, np.integer) and value.itemsize < 8:
         return np.int64(value)
-    return _Single(value) if isinstance(value, np.float32) else value
+    return _CompiledFloat32(value) if isinstance(value, np.float32) else value
 
 
 def _run(function: Any, values: Iterable[Any]) -> Any:
@@ -124,9 +126,11 @@ def gufunc_call(function: Any, arguments: Sequence[Any]) -> Callable[..., None]:
 
 
 def passable(numba_type: Any) -> Any:
-    """Have an array of records passed as the first byte of each, which `_typed` then undoes.
+    """Return the type under which an argument is passed to a trampoline.
 
-    Object mode makes an array's dtype from its element type's name, which fails for a record.
+    Only an array of records changes. Object mode makes an array's dtype from the name of its
+    element type, which fails for a record. So the array is passed as the first byte of each record,
+    and `_typed` views it as records again.
     """
     if not isinstance(getattr(numba_type, "dtype", None), types.Record):
         return numba_type
@@ -136,7 +140,7 @@ def passable(numba_type: Any) -> Any:
 
 
 def _typed(array: Any, numba_type: Any) -> Any:
-    """View an array that a trampoline was passed as the type that the kernel declares."""
+    """Undo `passable`: view an array that a trampoline was passed as the kernel declares it."""
     if not hasattr(numba_type.dtype, "fields"):
         return array
     dtype = np.dtype((np.record, as_dtype(numba_type.dtype)))  # Fields are attributes too.

@@ -24,8 +24,8 @@ _WRAPPERS = "numba.np.ufunc.wrappers"
 _GUFUNC = "numba.np.ufunc.gufunc"
 _DUFUNC = "numba.np.ufunc.dufunc"
 
-# The dispatchers of the ufuncs that were decorated while the JIT was off. Each has the code that
-# was compiled after all, by signature, for callers that are themselves compiled.
+# The keys are the dispatchers of the ufuncs that were decorated while the JIT was off. A compiled
+# caller still needs real code, so each value holds what was compiled for those, by signature.
 _IN_PYTHON: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
 _TRAMPOLINE = "numbaconf_trampoline"
 
@@ -37,10 +37,10 @@ def cover_ufuncs() -> None:
 
 
 def _patch(package: ModuleType) -> None:
-    """Replace each of Numba's steps by a function that is passed the original first."""
+    """Install the patches, or none if a name is missing. Each is passed Numba's original first."""
     patches: list[tuple[str, str, Callable[..., Any]]] = [
-        (_BUILDER, "UFuncDispatcher.__init__", _decorate),
-        (_BUILDER, "_compile_element_wise_function", _compile),
+        (_BUILDER, "UFuncDispatcher.__init__", _note_if_jit_is_off),
+        (_BUILDER, "_compile_element_wise_function", _compile_trampoline),
         (_BUILDER, "build_gufunc_wrapper", _build_gufunc_loop),
         (_PARALLEL, "ParallelUFuncBuilder.build", _build_parallel_loop),
         (_PARALLEL, "ParallelGUFuncBuilder.build", _build_parallel_loop),
@@ -60,15 +60,21 @@ def _around(original: Callable[..., Any], patch: Callable[..., Any]) -> Callable
     return wraps(original)(lambda *arguments, **options: patch(original, *arguments, **options))
 
 
-def _decorate(original: Any, dispatcher: Any, *arguments: Any, **options: Any) -> None:
-    """Decide at decoration, as `jit` does, so that a ufunc agrees with the functions it calls."""
+def _note_if_jit_is_off(original: Any, dispatcher: Any, *arguments: Any, **options: Any) -> None:
+    """Mark a new ufunc to run as Python, if `disable_jit` is on.
+
+    `jit` also decides at decoration, so a ufunc agrees with the functions that it calls.
+    """
     original(dispatcher, *arguments, **options)
     if import_module("numba.core.config").DISABLE_JIT:
         _IN_PYTHON[dispatcher] = {}
 
 
-def _compile(original: Any, dispatcher: Any, options: Any, signature: Any) -> Any:
-    """Compile one signature, and return the result with its argument types and return type."""
+def _compile_trampoline(original: Any, dispatcher: Any, options: Any, signature: Any) -> Any:
+    """Compile a trampoline for one signature, in place of a ufunc that runs as Python.
+
+    Like Numba's original, it returns the compile's result, the argument types and the return type.
+    """
     if dispatcher not in _IN_PYTHON:
         return original(dispatcher, options, signature)
     from numba.core import sigutils, types
@@ -135,15 +141,16 @@ def _infer_return_type(function: Any, arguments: Sequence[Any]) -> Any:
 
 @cache
 def _jitted(function: FunctionType) -> Any:
-    """Apply `njit` once, and keep the result, to which Numba's types refer only weakly."""
+    """Return a function's `njit` version, and keep it alive: Numba's types hold it only weakly."""
     return import_module("numba").njit(function)
 
 
 @contextmanager
 def _jit_enabled() -> Iterator[None]:
-    """Let Numba compile, and have it take each plain function that it meets for an `njit` one.
+    """Turn the JIT on for a while, and compile any plain function that is called as if `njit`.
 
-    Those were left undecorated by `disable_jit`. The caller holds the compiler's lock.
+    Under `disable_jit`, `njit` returned those functions as they were. The caller must hold the
+    compiler's lock.
     """
     import numba
     from numba.core.registry import cpu_target
@@ -152,7 +159,7 @@ def _jit_enabled() -> Iterator[None]:
     if "resolve_value_type" in vars(context):  # One ufunc calls another.
         yield
         return
-    numba.config.reload_config()  # Or the compile might, and so undo our change.
+    numba.config.reload_config()  # Parse now, since a parse in the compile would undo our change.
     resolve, was_disabled = context.resolve_value_type, numba.config.DISABLE_JIT
 
     def resolve_or_jit(value: Any) -> Any:
@@ -178,13 +185,13 @@ def _find_for_compiled_caller(original: Any, ufunc: Any, argument_types: Any) ->
     is_compiling = import_module("numba.core.targetconfig").ConfigStack.top_or_none()
     if signature is None or dispatcher not in _IN_PYTHON or not is_compiling:
         return signature, compiled
-    natives = _IN_PYTHON[dispatcher]
-    if signature not in natives:
+    native_code = _IN_PYTHON[dispatcher]
+    if signature not in native_code:
         with _jit_enabled():
             twin = type(dispatcher)(dispatcher.py_func, targetoptions=dispatcher.targetoptions)
-            natives[signature] = twin.compile(signature)
-        ufunc._lower_me.libs.append(natives[signature].library)
-    return signature, natives[signature]
+            native_code[signature] = twin.compile(signature)
+        ufunc._lower_me.libs.append(native_code[signature].library)
+    return signature, native_code[signature]
 
 
 def _build_gufunc_loop(

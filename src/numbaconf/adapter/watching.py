@@ -1,4 +1,4 @@
-"""What the tracer needs to see of a program's variables, threads and CUDA."""
+"""Hooks and probes through which the tracer sees a program's variables, threads and CUDA."""
 
 import ctypes
 import os
@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from numbaconf.adapter.private import MISSING, private
-from numbaconf.adapter.process import Numba
+from numbaconf.adapter.process import Numba, driver_state
 from numbaconf.schema.setting import Stage
 from numbaconf.startup import HOOK
 
@@ -47,8 +47,8 @@ def follow_pool_results(listener: Callable[[], None]) -> None:
 def follow_thread_requests(listener: Callable[[Any], None]) -> None:
     """Call `listener(count)` when Python code calls `numba.set_num_threads(count)`.
 
-    Numba compiles that function, and its check of the count, by their identity, so neither can be
-    wrapped. It begins by starting the pool, so we wrap that step and look at who called.
+    We cannot wrap that function or its check of the count, since compiled code finds both by their
+    identity. But it begins by calling `_launch_threads`, so we wrap that and look at the caller.
     """
 
     def wrap(module: ModuleType) -> None:
@@ -79,7 +79,6 @@ def openmp_limits() -> tuple[bool, int | None]:
 
 
 def cuda_is_running(numba: Numba) -> bool:
-    """Whether any library has started CUDA. Numba marks a failed attempt as a start too."""
-    driver = getattr(sys.modules.get("numba.cuda.cudadrv.driver"), "driver", None)
-    has_failed = getattr(driver, "__dict__", {}).get("initialization_error")
+    """Whether any library has started CUDA. Unlike `has_passed`, a failed start does not count."""
+    has_failed = driver_state("numba.cuda").get("initialization_error")
     return not has_failed and numba.has_passed(Stage.CUDA_START)

@@ -16,7 +16,7 @@ from numbaconf.schema.own_fields import POOLS
 
 
 def let_joblib_cap(backends: ModuleType) -> None:
-    """Give its workers the count that joblib would, or ours where that is lower."""
+    """Give joblib's workers the count that joblib would choose, or ours where that is lower."""
     base: Any = getattr(backends, "ParallelBackendBase", None)
     prepare = getattr(base, "_prepare_worker_env", None)
     if prepare is None or prepare.__module__ == __name__:
@@ -36,7 +36,7 @@ def let_joblib_cap(backends: ModuleType) -> None:
 
 
 def let_dask_cap(nanny: ModuleType) -> None:
-    """Give its workers the counts in Dask's own configuration, as if we had exported none."""
+    """Give Dask's workers the counts in Dask's own configuration, as if we had exported none."""
     read: Any = getattr(nanny, "_get_env_variables", None)
     if read is None or read.__module__ == __name__:
         return
@@ -63,7 +63,8 @@ def let_ray_cap(ray: ModuleType) -> None:
 def before_uvicorn_spawns(callback: Callable[[], None], supervisors: ModuleType) -> None:
     """Call back in the parent, just before uvicorn starts its workers.
 
-    A worker imports the main script, and so perhaps Numba, before it learns how many they are.
+    The parent must work out their share. A worker imports the main script, and so perhaps Numba,
+    before it could learn how many workers there are.
     """
     supervisor: Any = getattr(supervisors, "Multiprocess", None)
     if run := getattr(supervisor, "run", None):

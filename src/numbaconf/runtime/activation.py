@@ -8,7 +8,7 @@ first neither hides a fault from Numba's import, nor loses a variable that is se
 import os
 from dataclasses import dataclass
 
-from numbaconf.adapter.config_modules import keep_numba_from
+from numbaconf.adapter.config_modules import hide_untrusted_files
 from numbaconf.config.activation import ACTIVATE, Activation, activation, bare_headings
 from numbaconf.config.exports import RECORD
 from numbaconf.config.sources import Sources
@@ -18,22 +18,22 @@ from numbaconf.runtime.first_look import may_ask
 
 
 @dataclass
-class _EarlyLook:
-    """What the import of a CUDA library found."""
+class _CudaImport:
+    """What was found when a CUDA library was imported, before any compiler."""
 
-    sources: Sources | None = None  # Whatever is wrong with these has been said.
-    first_process: int | None = None  # Its ID, if it had no configuration from a parent.
+    sources: Sources | None = None  # Their faults have been reported already.
+    first_process: int | None = None  # This process's ID, if it inherited no configuration.
 
 
-_EARLY = _EarlyLook()
+_CUDA_IMPORT = _CudaImport()
 
 
 def before_cuda_library() -> None:
-    """Apply the configuration if something asks for it. A fault is only ever a warning."""
+    """Apply the configuration provisionally, if something asks for it. A fault only warns."""
     sources = Sources.gather(os.environ)
-    if sources == _EARLY.sources:
+    if sources == _CUDA_IMPORT.sources:
         return  # One library often imports another.
-    _EARLY.sources = sources
+    _CUDA_IMPORT.sources = sources
     decision = activation(sources, os.environ)
     if not decision.is_on:
         mention([*_refused(sources, decision), *bare_headings(sources)])
@@ -41,23 +41,24 @@ def before_cuda_library() -> None:
     from numbaconf.runtime.runtime import RUNTIME
 
     if RECORD not in os.environ:
-        _EARLY.first_process = os.getpid()
+        _CUDA_IMPORT.first_process = os.getpid()
     if not RUNTIME.config or RUNTIME.is_provisional:
         RUNTIME.start_leniently(is_provisional=True)
 
 
 def before_compiler() -> None:
-    """Apply the configuration if something asks for it.
+    """Apply the configuration as Numba or numba-cuda-mlir is imported, if something asks for it.
 
     Raises `ConfigError` if the configuration insists on applying and cannot be used.
     """
     sources = Sources.gather(os.environ)
-    # The record of our own early exports must not pass for a parent's, which is never strict.
-    decision = activation(sources, {} if _EARLY.first_process == os.getpid() else os.environ)
+    # A process with inherited exports is never strict. Ours from a CUDA import must not count.
+    are_exports_ours = _CUDA_IMPORT.first_process == os.getpid()
+    decision = activation(sources, {} if are_exports_ours else os.environ)
     refused = _refused(sources, decision)
-    keep_numba_from([str(each.path) for each in refused])
+    hide_untrusted_files([str(each.path) for each in refused])
     if not decision.is_on:
-        if sources != _EARLY.sources:
+        if sources != _CUDA_IMPORT.sources:
             mention([*refused, *bare_headings(sources)])
         return
     from numbaconf.runtime.runtime import RUNTIME

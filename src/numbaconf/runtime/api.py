@@ -27,7 +27,7 @@ def reload_config(profile: str | Sequence[str] | None = None) -> Diff:
 
 
 def current() -> Config:
-    """The configuration in force. Before any reload, this does the first."""
+    """Return the configuration in force. If there has been no reload yet, this does the first."""
     return RUNTIME.current()
 
 

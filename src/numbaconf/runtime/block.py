@@ -13,13 +13,13 @@ from numbaconf.schema.registry import BY_ATTRIBUTE
 
 @dataclass(eq=False)
 class Block:
-    """An override's settings, and what it found when it began."""
+    """An open override: its settings, and what must be put back when it ends."""
 
     texts: Texts
-    thread: int | None = None  # The one that began it; `None` if it came from another process.
+    thread: int | None = None  # The thread that began it; `None` if it was inherited.
     values_before: Mapping[str, Any] = field(default_factory=dict)
     attributes_before: Mapping[ConfigModule, Mapping[str, Any]] = field(default_factory=dict)
-    # The counts that it has changed for its thread, by variable; `None` if no pool was there yet.
+    # The earlier value of each thread count that it changed; `None` if that pool had not started.
     counts_before: dict[str, int | None] = field(default_factory=dict)
 
     @property
@@ -31,9 +31,10 @@ class Block:
         return self.thread == threading.get_ident()
 
     def attributes_to_restore(self, config: Config, module: ConfigModule) -> dict[str, Any]:
-        """Return a module's attributes from before the block, for the settings that it has undone.
+        """Return the attributes that a config module should get back, now that the block has ended.
 
-        A library may have assigned them, and then a parse of the environment would not do.
+        They are those whose settings have their earlier values again in `config`. Parsing the
+        environment would not restore one that a library had assigned.
         """
         before = self.attributes_before.get(module, {})
         back = [
@@ -43,9 +44,9 @@ class Block:
         return {name: before[name] for name in names if name in before}
 
     def hand_counts_to(self, later: Iterable["Block"]) -> None:
-        """Leave each count for a later block of its thread to restore, if one has changed it too.
+        """Pass the job of restoring a count to a later block of this thread that changed it too.
 
-        Tasks of one event loop need not end their blocks in reverse order.
+        This happens when blocks do not end in reverse order, as with the tasks of one event loop.
         """
         for block in later:
             if block.thread == self.thread:
@@ -54,5 +55,5 @@ class Block:
 
 
 def overrides_of(blocks: Iterable[Block]) -> dict[str, str | None]:
-    """The settings of all the blocks. Where they disagree, the last one wins."""
+    """Merge the settings of the blocks. Where they disagree, the last one wins."""
     return {name: text for block in blocks for name, text in block.texts.items()}

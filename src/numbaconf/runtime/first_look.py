@@ -15,13 +15,14 @@ from numbaconf.loaders.locations import (
     working_directory,
 )
 
-# `activate` and the schema's ACTIVATING_KEYS, wherever they stand as keys. A test keeps it in step.
+# Matches `activate` or one of the schema's ACTIVATING_KEYS, as a key. A test compares the lists.
 _KEY = rb"""(?i)\b(activate|cache|compiler_log_level|threads)["']?\s*:"""
 _COMMENT_LINE = rb"(?m)^[ \t]*#[ -~]*"
 _MOST_BYTES = 1 << 20
 
 
 def may_be_asked() -> bool:
+    """Whether a variable, or a file that applies here, may ask for numbaconf."""
     if any(name.startswith("NUMBACONF_") for name in os.environ):
         return True
     directory = working_directory()

@@ -1,4 +1,4 @@
-"""Holds back the changes that this process is too far along to take."""
+"""Holds back each change that comes too late, because Numba or CUDA has read the old value."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -16,10 +16,11 @@ from numbaconf.schema.setting import Setting, Stage
 THREADS = "NUMBA_NUM_THREADS"
 
 
-def caught_up(old: Config, numba: Numba, known: Collection[Stage]) -> Config:
-    """Return `old` with the values that settings really froze with since the last reload.
+def with_frozen_values(old: Config, numba: Numba, known: Collection[Stage]) -> Config:
+    """Correct `old` to the values that Numba really read at each stage that is not yet `known`.
 
-    They can differ from ours, if the program changed a variable before Numba read it.
+    They can differ from ours, if the program changed a variable after the last reload and before
+    Numba read it.
     """
     reads = numba.reads_by_stage()
     for stage in reads.keys() - known:
@@ -35,34 +36,39 @@ def caught_up(old: Config, numba: Numba, known: Collection[Stage]) -> Config:
 
 
 def hold_frozen(old: Config, wanted: Config, numba: Numba, may_lower: bool) -> Config:
-    """What can be put in force of the wanted configuration, with the rest as its `pending`."""
+    """Return `wanted` with each frozen setting kept at its old value, and listed as `pending`.
+
+    With `may_lower`, a lower `num_threads` is not held back, but uses part of the pool.
+    """
     in_force = old.values | ({THREADS: numba.pool_size()} if numba.is_imported else {})
-    held = wanted
+    allowed = wanted
     pending = []
     for change in wanted.changes_from(in_force):
-        name, stage = change.variable, _stage(change, in_force, wanted, numba)
-        # Once a setting is held, the defaults that follow it are back where they were too.
-        if held.values.get(name) == change.old or not numba.has_passed(stage):
+        name, stage = change.variable, _deadline(change, in_force, wanted, numba)
+        # Holding a setting back also puts back the defaults that depend on it.
+        if allowed.values.get(name) == change.old or not numba.has_passed(stage):
             continue
         if name == "NUMBA_THREADING_LAYER" and change.new == numba.layer():
-            continue  # However it was chosen, that is the one which runs.
+            continue  # That layer is already running, whatever setting chose it.
         is_lower = name == THREADS and change.new < change.old and name in wanted.entries
         if is_lower and (may_lower or (_is_lowered(name, old) and change.new == old.values[name])):
             # The pool keeps its size, which Numba must go on reading, and only part of it is used.
-            held = held.with_written({name: wanted.entries[name]._replace(text=str(change.old))})
+            lowered = wanted.entries[name]._replace(text=str(change.old))
+            allowed = allowed.with_written({name: lowered})
             continue
-        # A default that has moved with the host, such as its affinity, is no one's change.
+        # Report only what the user changed. A default can move by itself, as with CPU affinity.
         if name in wanted.entries or (name in old.entries and not old.entries[name].is_pin):
             reason = f"it is read {stage.value}, which has already happened"
             pending.append(replace(change, applied=False, reason=reason))
         stays_lowered = _is_lowered(name, old) and not may_lower
-        held = _keeping(
-            replace(change, old=old.values[name]) if stays_lowered else change, old, held
+        allowed = _with_old_value(
+            replace(change, old=old.values[name]) if stays_lowered else change, old, allowed
         )
-    return replace(held, pending=Diff(pending)) if pending else held
+    return replace(allowed, pending=Diff(pending)) if pending else allowed
 
 
 def applied_changes(old: Config, new: Config) -> list[Change]:
+    """List the changes from `old` to `new`, with a caveat on a lowered thread count."""
     reach = "through set_num_threads, which reaches only the calling thread"
     return [
         replace(each, reason=reach) if _is_lowered(each.variable, new) else each
@@ -71,6 +77,7 @@ def applied_changes(old: Config, new: Config) -> list[Change]:
 
 
 def _is_read_at(stage: Stage, setting: Setting, config: Config) -> bool:
+    """Whether this stage is the one that freezes the setting."""
     if stage is Stage.MLIR_IMPORT:
         return setting.freezes_at_mlir_import
     return setting.stage_in(config.target.release) is stage
@@ -82,7 +89,7 @@ def _is_lowered(name: str, config: Config) -> bool:
     return name == THREADS and entry is not None and entry.value != int(entry.text)
 
 
-def _stage(change: Change, in_force: Mapping[str, Any], wanted: Config, numba: Numba) -> Stage:
+def _deadline(change: Change, in_force: Mapping[str, Any], wanted: Config, numba: Numba) -> Stage:
     """Return the stage after which this change comes too late."""
     if change.variable not in SETTINGS:
         return Stage.COMPILE
@@ -98,7 +105,7 @@ def _stage(change: Change, in_force: Mapping[str, Any], wanted: Config, numba: N
     return SETTINGS[change.variable].stage_in(wanted.target.release)
 
 
-def _keeping(change: Change, old: Config, new: Config) -> Config:
+def _with_old_value(change: Change, old: Config, new: Config) -> Config:
     """Return `new` with one setting kept at the value that it had before the change."""
     name = change.variable
     if (kept := old.entries.get(name)) and kept.value == change.old:

@@ -18,15 +18,17 @@ class Plan(NamedTuple):
 
     @property
     def new_findings(self) -> list[Finding]:
+        """The findings that the old configuration did not have."""
         known = {(each.rule, each.message) for each in self.old.findings}
         return [each for each in self.new.findings if (each.rule, each.message) not in known]
 
     @property
-    def held(self) -> list[Change]:
+    def newly_pending(self) -> list[Change]:
         """The changes that come too late, and were not pending already."""
         waiting = [(each.variable, each.new) for each in self.old.pending]
         return [each for each in self.new.pending if (each.variable, each.new) not in waiting]
 
     @property
     def frozen_findings(self) -> list[Finding]:
-        return [frozen(each.variable, each.origin, each.reason) for each in self.held]
+        """A warning for each change that is newly pending."""
+        return [frozen(each.variable, each.origin, each.reason) for each in self.newly_pending]

@@ -32,29 +32,33 @@ class Pools:
         self._counts: Mapping[str, int | None] = {}
         self._sizes_before: dict[str, int] = {}  # By library file, from before the budget.
         self._is_hooked = False
-        self._accelerates_count: int | None = None  # Once it has been loaded.
+        self._accelerates_count: int | None = None  # Fixed once Accelerate has been loaded.
 
     def follow(self, config: Config) -> None:
-        """Resize the pools whose count has changed. The others may be under `threadpool_limits`."""
+        """Resize each pool whose count has changed, and restore any that has left the budget.
+
+        The others are left alone, since the program may have them under `threadpool_limits`.
+        """
         if config.pools == self._counts:
             return
         libraries = _libraries()
         if not self._counts:
             self._sizes_before = {each.filepath: each.num_threads for each in libraries}
-        old, self._counts = self._counts, dict.fromkeys(POOLS)  # Unknown, should we be interrupted.
-        old, new = _as_obeyed(old, libraries), _as_obeyed(config.pools, libraries)
+        # Mark the counts as unknown, so that after an interrupt the next call sets them all.
+        old, self._counts = self._counts, dict.fromkeys(POOLS)
+        old, new = _effective_counts(old, libraries), _effective_counts(config.pools, libraries)
         users = config.sources.environ
         for variable, name in POOLS.items():
             count = new.get(variable)
-            unlimited = users_count(variable, users) or count_in(users.get(_OPENMP))
+            users_own = users_count(variable, users) or count_in(users.get(_OPENMP))
             for library in libraries:
                 if library.internal_api == name and (not count or count != old.get(variable)):
                     before = self._sizes_before.get(library.filepath)
-                    _resize(library, count or before or unlimited or default_threads())
+                    _resize(library, count or before or users_own or default_threads())
         self._counts = config.pools
         if not self._is_hooked:
             self._is_hooked = True
-            self._hook()
+            self._hook_imports()
 
     def with_pending(self, config: Config) -> Config:
         """Add `threads.blas` to what is pending, if Apple's Accelerate runs with another count.
@@ -75,11 +79,11 @@ class Pools:
 
     @staticmethod
     def without_pending(changes: list[Change], config: Config) -> list[Change]:
-        """The changes that took effect, which leaves out one that Accelerate has missed."""
+        """Leave `threads.blas` out of the changes, if it came too late for Accelerate."""
         is_missed = any(each.variable == BLAS for each in config.pending)
         return [each for each in changes if not (is_missed and each.variable == BLAS)]
 
-    def _hook(self) -> None:
+    def _hook_imports(self) -> None:
         """Set OpenMP's count again after NumPy is imported, and after Numba's pool starts."""
         if "numpy" not in sys.modules:
             HOOK.after_import("numpy", lambda numpy: self._limit_new_openblas())
@@ -88,20 +92,21 @@ class Pools:
         )
 
     def _limit_new_openblas(self) -> None:
+        """Set OpenMP's count again, in case the OpenBLAS that NumPy has loaded shares it."""
         if self._counts.get(_OPENBLAS) != self._counts.get(_OPENMP):
             self._limit_openmp()
 
     def _limit_openmp(self) -> None:
         libraries = _libraries() if self._counts else []
-        if count := _as_obeyed(self._counts, libraries).get(_OPENMP):
+        if count := _effective_counts(self._counts, libraries).get(_OPENMP):
             for library in libraries:
                 if library.internal_api == "openmp":
                     _resize(library, count)
 
 
 def openmp_count(config: Config) -> int | None:
-    """The count that OpenMP should have under a configuration, if that has a budget."""
-    return _as_obeyed(config.pools, _libraries()).get(_OPENMP) if config.pools else None
+    """Return the count that OpenMP should have, or `None` if the configuration has no budget."""
+    return _effective_counts(config.pools, _libraries()).get(_OPENMP) if config.pools else None
 
 
 def openmp_libraries() -> list[Any]:
@@ -109,6 +114,7 @@ def openmp_libraries() -> list[Any]:
 
 
 def _libraries() -> list[Any]:
+    """Return a threadpoolctl controller for each BLAS and OpenMP library that is loaded."""
     from threadpoolctl import ThreadpoolController  # Only a budget needs it.
 
     has_mkl = getattr(sys.modules.get("torch.backends.mkl"), "is_available", bool)
@@ -128,8 +134,13 @@ class _PyTorchsMkl:
         sys.modules["torch"].set_num_threads(count)
 
 
-def _as_obeyed(counts: Mapping[str, int | None], libraries: list[Any]) -> Mapping[str, int | None]:
-    """The counts to set. An OpenBLAS built on OpenMP shares OpenMP's, so the lower one wins."""
+def _effective_counts(
+    counts: Mapping[str, int | None], libraries: list[Any]
+) -> Mapping[str, int | None]:
+    """Return the counts to set in these libraries.
+
+    An OpenBLAS that is built on OpenMP shares OpenMP's count, so both get the lower of the two.
+    """
     blas, openmp = counts.get(_OPENBLAS), counts.get(_OPENMP)
     layers = (each.threading_layer for each in libraries if each.internal_api == "openblas")
     if blas and openmp and "openmp" in layers:

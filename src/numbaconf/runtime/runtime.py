@@ -1,4 +1,9 @@
-"""`Runtime`: all that is live in this process, and the one step that changes it."""
+"""`Runtime`: the configuration in force in this process, and each way of changing it.
+
+Every change goes the same way. `_plan` works out how much of a configuration the process can still
+take, and `_put_in_force` applies that. Both run inside a step, which `steps.py` takes under the
+locks.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,7 +29,7 @@ from numbaconf.config.sources import Contents, Sources, our_variables, users_env
 from numbaconf.config.warn import warn_of
 from numbaconf.findings import RULES, ConfigError, Finding
 from numbaconf.runtime.block import Block, overrides_of
-from numbaconf.runtime.freezing import THREADS, applied_changes, caught_up, hold_frozen
+from numbaconf.runtime.freezing import THREADS, applied_changes, hold_frozen, with_frozen_values
 from numbaconf.runtime.log_level import LogLevel
 from numbaconf.runtime.own_counts import OwnCounts
 from numbaconf.runtime.plan import Plan
@@ -46,8 +51,8 @@ class _State(NamedTuple):
     """What is in force. It is replaced whole, so that no one sees half of a change."""
 
     config: Config
-    blocks: tuple[Block, ...]  # The first holds those that the parent process had open.
-    stages: frozenset[Stage]  # Those that Numba had passed.
+    blocks: tuple[Block, ...]  # The open overrides. The first holds those inherited from a parent.
+    stages: frozenset[Stage]  # The stages that Numba had passed when this was put in force.
     # The environment as the last reload left it. While it is the same, a reload need not parse it.
     raw_environ: dict[bytes, bytes] | None = None
 
@@ -59,7 +64,8 @@ class Runtime:
         self.numba = Numba()
         self._steps = Steps(self.numba)
         self._state: _State | None = None
-        # Whether only a CUDA library's import has applied the configuration so far.
+        # True while only a CUDA library's import has applied the configuration. Numba's import,
+        # or the program's first call to us, then reads the sources again.
         self.is_provisional = False
         self.subscribers = self._steps.subscribers
         self.after_fork: set[Callable[[], None]] = set()  # Called in each forked child.
@@ -78,7 +84,7 @@ class Runtime:
 
     @property
     def config(self) -> Config | None:
-        """What is in force, if anything is yet."""
+        """The configuration in force, or `None` before the first reload."""
         return self._state.config if self._state else None
 
     def code_cache(self) -> "CodeCache":
@@ -90,32 +96,40 @@ class Runtime:
         return self._code_cache
 
     def current(self) -> Config:
-        """What is in force for the calling thread. Before any reload, this does the first."""
+        """Return the configuration in force, reloading first if there has been no reload yet.
+
+        If another thread's override hides one of the calling thread's, the caller's is put back on
+        top.
+        """
         if self._state is None or (self.is_provisional and not self._steps.is_inside_one()):
             self.reload()
-        if self._is_outvoted() and not self._steps.is_inside_one():
+        if self._is_own_override_hidden() and not self._steps.is_inside_one():
             return self._steps.take(self._put_own_blocks_last) or self.current()
         # A signal handler may be asking, in the middle of the first reload.
         return self.config or resolve(self.gather())
 
     def gather(self) -> Sources:
-        """The sources as they are now, under the overrides in force."""
+        """Read the files and variables as they are now, and keep the overrides in force."""
         return Sources.gather(os.environ, ours=self.config.exports if self.config else None)
 
     def reload(
         self,
         profile: str | Sequence[str] | None = None,
-        only_with: Mapping[str, Contents] | None = None,
+        if_files_are: Mapping[str, Contents] | None = None,
     ) -> Diff:
-        """Put the sources in force, perhaps only if the files still have the given contents."""
+        """Read the sources, put them in force, and return what changed.
+
+        The watcher passes `if_files_are`, the contents that it saw. If the files have changed again
+        since then, nothing is done.
+        """
         state = self._state
-        is_as_left = state and profile is None and state.raw_environ == _RAW_ENVIRON
-        if state and is_as_left and state.config.sources.files_are_unchanged():
+        may_be_current = state and profile is None and state.raw_environ == _RAW_ENVIRON
+        if state and may_be_current and state.config.sources.files_are_unchanged():
             return NO_CHANGES
 
         def step() -> Diff:
             sources = self.gather().choosing(profile)
-            if only_with not in (None, sources.files):
+            if if_files_are not in (None, sources.files):
                 return NO_CHANGES
             plan = self._plan(resolve(sources).runnable())
             warn_of(plan.new_findings)  # Now, so that a warning which is an error changes nothing.
@@ -128,7 +142,11 @@ class Runtime:
         return self._steps.take(step) or NO_CHANGES
 
     def start(self) -> None:
-        """Do the first reload, for an import. Errors raise, but a warning never does."""
+        """Do the first reload, as Numba is imported.
+
+        An unusable configuration raises `ConfigError`. A warning never raises, even under `-W
+        error`.
+        """
 
         def step() -> None:
             self._put_in_force_and_tell(self._plan(resolve(self.gather()).runnable()))
@@ -137,14 +155,15 @@ class Runtime:
         self._steps.take(step)
 
     def start_leniently(self, is_provisional: bool = False) -> None:
-        """Do a process's first reload; or, if that cannot be done, warn and keep what it inherited.
+        """Do the first reload. If the sources are unusable, warn and keep what was inherited.
 
-        A forkserver's worker may have Numba and a configuration already, which are the server's.
+        This also runs in a forkserver's worker, which may have Numba and a configuration already.
+        Those are the server's, and are replaced.
         """
 
         def step() -> None:
             sources, inherited = Sources.gather(os.environ), users_environment(os.environ)[1]
-            wanted, notices = _whatever_can_run(sources, inherited)
+            wanted, notices = _resolve_leniently(sources, inherited)
             if wanted:
                 if self.numba.is_imported:
                     self.numba.resize_pool(wanted.values[THREADS])
@@ -159,12 +178,15 @@ class Runtime:
         self._steps.take(step)
 
     def adopt(self, overrides: Texts, variables: Texts) -> Config:
-        """Set these variables, and replace the overrides that the process inherited with these."""
+        """Take on a Dask client's settings, and return the configuration that results.
+
+        The variables are set, and the overrides replace those that the process inherited.
+        """
 
         def step() -> None:
             write(variables)
             self._blocks[0].texts = overrides
-            self._put_in_force(self._plan(self._under(self._blocks).runnable()))
+            self._put_in_force(self._plan(self._config_with(self._blocks).runnable()))
 
         self.current()
         self._steps.take(step)
@@ -185,7 +207,7 @@ class Runtime:
     def variables_in_force(self) -> dict[str, str]:
         """Return the variables that a new worker should start with."""
         with self._steps.lock:  # So that no step is half done.
-            return self._with_exports() if self.config else {}
+            return self._wanted_variables() if self.config else {}
 
     def begin(self, block: Block) -> None:
         """Put an override in force. Raises `ConfigError` if one of its settings is frozen."""
@@ -195,7 +217,7 @@ class Runtime:
 
         def step() -> None:
             blocks = (*self._blocks, block)
-            plan = self._plan(self._under(blocks).runnable(), blocks, block.sets_threads)
+            plan = self._plan(self._config_with(blocks).runnable(), blocks, block.sets_threads)
             if refused := [each for each in plan.new.pending if each.variable in block.texts]:
                 raise ConfigError(frozen(c.variable, c.origin, c.reason) for c in refused)
             warn_of(plan.new_findings)
@@ -203,8 +225,8 @@ class Runtime:
             block.values_before = plan.old.values
             block.attributes_before = {it: it.attributes.copy() for it in self.numba.config_modules}
             if block.sets_threads:
-                inside = self._for_this_thread(blocks)
-                self._own_counts.note(block, self._for_this_thread(self._blocks), inside)
+                inside = self._config_for_this_thread(blocks)
+                self._own_counts.note(block, self._config_for_this_thread(self._blocks), inside)
             self._put_in_force(plan)
             self._steps.notices += plan.frozen_findings
             if block.sets_threads:
@@ -220,10 +242,10 @@ class Runtime:
             blocks = tuple(each for each in self._blocks if each is not block)
             if block in self._blocks:
                 block.hand_counts_to(self._blocks[self._blocks.index(block) + 1 :])
-                plan = self._plan(self._surely_under(blocks), blocks, block.sets_threads)
+                plan = self._plan(self._usable_config_with(blocks), blocks, block.sets_threads)
                 self._put_in_force_and_tell(plan)
             if block.counts_before and block.is_this_threads:
-                self._own_counts.leave(block, self._for_this_thread(blocks))
+                self._own_counts.leave(block, self._config_for_this_thread(blocks))
 
         self._steps.take(step)
 
@@ -231,64 +253,69 @@ class Runtime:
     def _blocks(self) -> tuple[Block, ...]:
         return self._state.blocks if self._state else ()
 
-    def _under(self, blocks: Iterable[Block], users: Mapping[str, str] | None = None) -> Config:
-        """The configuration with just these overrides.
+    def _config_with(
+        self, blocks: Iterable[Block], users: Mapping[str, str] | None = None
+    ) -> Config:
+        """Return the configuration with just these overrides, over the user's variables.
 
-        The files are not read again, so that a bad edit cannot stand in a block's way.
+        The files are not read again, so that a bad edit cannot stop a block from beginning or
+        ending.
         """
         assert self.config
         if users is None:
             users = users_environment(os.environ, self.config.exports)[0]
         return resolve(replace(self.config.sources, overrides=overrides_of(blocks), environ=users))
 
-    def _surely_under(self, blocks: Sequence[Block]) -> Config:
+    def _usable_config_with(self, blocks: Sequence[Block]) -> Config:
         """Return the configuration with just these overrides, and never raise.
 
         If a bad variable has been set since the last reload, the last good variables are used.
         """
         assert self.config
         try:
-            return self._under(blocks).runnable()
+            return self._config_with(blocks).runnable()
         except ConfigError:
-            return self._under(blocks, self.config.sources.environ).with_whole_paths()
+            return self._config_with(blocks, self.config.sources.environ).with_whole_paths()
 
-    def _for_this_thread(self, blocks: Iterable[Block]) -> Config:
-        """The configuration as it would be if no other thread had an override open."""
-        return self._under(each for each in blocks if each.is_this_threads or not each.thread)
+    def _config_for_this_thread(self, blocks: Iterable[Block]) -> Config:
+        """Return the configuration as it would be if no other thread had an override open."""
+        return self._config_with(each for each in blocks if each.is_this_threads or not each.thread)
 
-    def _is_outvoted(self) -> bool:
+    def _is_own_override_hidden(self) -> bool:
         """Whether another thread's override hides one of the calling thread's."""
-        blocks = self._blocks
+        blocks = self._blocks  # The first is the inherited one, so a clash takes three.
         return len(blocks) > 2 and overrides_of(_own_last(blocks)) != overrides_of(blocks)
 
     def _put_own_blocks_last(self) -> Config | None:
         """Let the calling thread's overrides win, and return what is then in force."""
-        if self._is_outvoted():
+        if self._is_own_override_hidden():
             blocks = _own_last(self._blocks)
             may_lower = any(each.sets_threads for each in blocks)
-            self._put_in_force_and_tell(self._plan(self._surely_under(blocks), blocks, may_lower))
+            plan = self._plan(self._usable_config_with(blocks), blocks, may_lower)
+            self._put_in_force_and_tell(plan)
         return self.config
 
     def _plan(
         self, wanted: Config, blocks: tuple[Block, ...] = (), may_lower: bool = False
     ) -> Plan:
-        """Work out how much of a configuration can be put in force, by default in the same blocks.
+        """Work out how much of a configuration this process can still take. Nothing is changed.
 
-        With `may_lower`, a lower `num_threads` uses part of the pool instead of staying pending.
+        `blocks` are the overrides that will then be open; by default, those that are open now. With
+        `may_lower`, a lower `num_threads` uses part of the pool instead of staying pending.
         """
         before, numba = self._state, self.numba
         old = before.config if before else as_running(numba, wanted)
         if self.is_provisional and numba.has_passed(Stage.CUDA_START):
             old = with_cudas_environment(old)
-        running = caught_up(old, numba, before.stages if before else ())
+        running = with_frozen_values(old, numba, before.stages if before else ())
         new = self._pools.with_pending(hold_frozen(running, wanted, numba, may_lower))
         return Plan(old, new, blocks or self._blocks or (Block(wanted.sources.overrides),))
 
     def _put_in_force(self, plan: Plan) -> Diff:
-        """Make the environment, Numba and the pools match a configuration: all of it, or none."""
+        """Make the environment, Numba and the pools match a plan. An exception undoes it all."""
         before, numba, new = self._state, self.numba, plan.new
         applied = self._pools.without_pending(applied_changes(plan.old, new), new)
-        diff = Diff(applied + plan.held)
+        diff = Diff(applied + plan.newly_pending)
         variables, restore_numba = our_variables(os.environ), numba.checkpoint()
         # Read afresh, so that a variable which another thread has just set is not lost.
         users = users_environment(variables, before.config.exports if before else None)[0]
@@ -322,7 +349,10 @@ class Runtime:
         self._steps.notices += plan.new_findings + plan.frozen_findings
 
     def _note_as_read(self, sources: Sources) -> None:
-        """Let the next reload return at once, if it finds the environment as it is now."""
+        """Remember the environment, so that the next reload can return at once if it is the same.
+
+        Nothing is remembered if another thread has set a variable since `sources` were read.
+        """
         assert self._state
         raw_environ = _RAW_ENVIRON.copy()
         if our_variables(os.environ) == self._state.config.exports.over(sources.environ):
@@ -335,48 +365,52 @@ class Runtime:
         """
         numba, (old, new, blocks) = self.numba, plan
         before = self._blocks or blocks
-        insisted = overrides_of(each for each in blocks if each not in before)
+        overridden = overrides_of(each for each in blocks if each not in before)
         numba.keep_pool_size()
         for module in numba.config_modules:
             same = unchanged_attributes(old, new, module)
-            module.reread_environment([n for n in same if BY_ATTRIBUTE[n].variable not in insisted])
+            kept = [name for name in same if BY_ATTRIBUTE[name].variable not in overridden]
+            module.reread_environment(kept)
             for ended in (each for each in before if each not in blocks):
                 module.attributes.update(ended.attributes_to_restore(new, module))
-        # A block sees to its own thread's count, whatever other threads' blocks say.
+        # When a block begins or ends, `begin` and `end` set the thread's count instead.
         if blocks == before and new.values[THREADS] != old.values[THREADS]:
             self._own_counts.set(THREADS, new.values[THREADS])
 
     def _owns_file(self) -> bool:
+        """Whether we have read the file, in which case Numba must not read it too."""
         with self._steps.lock:  # So Numba's import waits for a step that is under way.
             return self._state is not None
 
     def _before_numba_reads(self) -> None:
-        """Get the environment ready for Numba, which reads it at the start of each compile.
+        """Repair the environment just before Numba parses it, at the start of each compile.
 
-        Someone may have taken our values from it, or another thread's override may hide our own.
+        The program may have removed our exports, or another thread's override may hide one of the
+        compiling thread's.
         """
 
         def step() -> None:
             if self._put_own_blocks_last():
-                write(differences(our_variables(os.environ), self._with_exports()))
+                write(differences(our_variables(os.environ), self._wanted_variables()))
 
         if self._state and not self._steps.is_inside_one():
             self._steps.take(step)
 
-    def _with_exports(self) -> dict[str, str]:
-        """The variables that concern us, as they should be under the configuration in force."""
+    def _wanted_variables(self) -> dict[str, str]:
+        """Return the user's variables as they are now, with our exports on top."""
         assert self.config
         exports = self.config.exports
         return exports.over(users_environment(os.environ, exports)[0])
 
 
-def _whatever_can_run(
+def _resolve_leniently(
     sources: Sources, inherited: Exports | None
 ) -> tuple[Config | None, list[Finding]]:
-    """A configuration for a process that must run whatever is wrong, and what to warn of.
+    """Resolve the sources without raising. Return the configuration, and what to warn of.
 
-    It falls back on the environment that the process inherited, or on `None` where stock Numba can
-    still make something of the file.
+    If the sources are unusable, the configuration is the one that the process inherited. It is
+    `None` if nothing was inherited and stock Numba can still read the file, which is then left to
+    Numba.
     """
     try:
         config = resolve(sources).runnable()
@@ -389,6 +423,7 @@ def _whatever_can_run(
 
 
 def _own_last(blocks: Iterable[Block]) -> tuple[Block, ...]:
+    """Move the calling thread's blocks to the end, where they win over the others."""
     return tuple(sorted(blocks, key=lambda block: block.is_this_threads))
 
 

@@ -80,7 +80,7 @@ class Steps:
     def _reset_in_child(self) -> None:
         """Free what the parent's threads held, since only one of them lives on after a fork."""
         self.lock.release()
-        self._numba.free_compiler_lock()
+        self._numba.free_compiler_locks()
         self.subscribers.forget_deliverer()
 
 

@@ -15,9 +15,10 @@ class Subscribers:
         self.undelivered: deque[Diff] = deque()
         self._lock = lock
         self._callbacks: dict[object, Callable[[Diff], object]] = {}
-        self._deliverer: object = None
+        self._deliverer: object = None  # A token for the call to `deliver` that is under way.
 
     def add(self, callback: Callable[[Diff], object]) -> Callable[[], None]:
+        """Add a callback, and return a function that removes it."""
         token = object()
         self._callbacks[token] = callback
 
@@ -44,6 +45,7 @@ class Subscribers:
                     self._deliverer = None
 
     def forget_deliverer(self) -> None:
+        """Let a forked child deliver, though a thread of its parent was in the middle of that."""
         self._deliverer = None
 
     def _call_all(self, diff: Diff) -> None:
@@ -53,5 +55,5 @@ class Subscribers:
             except BaseException as error:
                 is_main = threading.current_thread() is threading.main_thread()
                 if is_main and not isinstance(error, Exception):
-                    raise  # Only there does an exit or an interrupt end the program.
+                    raise  # An exit or an interrupt ends the program only on the main thread.
                 logger.exception("the subscriber %r failed", callback)

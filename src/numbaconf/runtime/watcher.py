@@ -12,11 +12,11 @@ from numbaconf.config.warn import logger
 from numbaconf.findings import ConfigError
 from numbaconf.runtime.runtime import RUNTIME
 
-_PATIENCE = 1.0  # Seconds for which a file that has lost all its text may be in mid-save.
+_SECONDS_TO_REFILL = 1.0  # A file that has just become empty may be in the middle of a save.
 
 
 class Settling:
-    """Gives the sources once their files have been left alone from one look to the next.
+    """Polls the sources, and holds them back while a file may be in the middle of a save.
 
     Polling the bytes sees rename-over saves and symlink swaps, which file events miss.
     """
@@ -28,14 +28,15 @@ class Settling:
         self._since = 0.0
 
     def poll(self) -> Sources | None:
+        """Return the sources if their files are as they were at the last poll, or else `None`."""
         sources = self._read()
-        # The times tell one save from the next, when two looks catch each at the same point.
+        # Two half-written saves can have the same bytes, so their times are compared too.
         look = (sources.files, list(map(_modified, sources.files)))
         if look != self._previous:
             self._previous, self._since = look, time.monotonic()
             return None
         filled = {path for path, contents in sources.files.items() if contents}
-        if self._filled - filled and time.monotonic() < self._since + _PATIENCE:
+        if self._filled - filled and time.monotonic() < self._since + _SECONDS_TO_REFILL:
             return None
         self._filled = filled
         return sources
@@ -69,12 +70,13 @@ class Watcher:
         self._thread.start()
 
     def _run(self) -> None:
+        """Reload until stopped. A fault that lasts is logged only once."""
         logged = None
         while not self._stopped.wait(self._interval):
             try:
                 if settled := self._settling.poll():
                     # Waiting for the lock takes time, in which the next save may have begun.
-                    RUNTIME.reload(only_with=settled.files)
+                    RUNTIME.reload(if_files_are=settled.files)
                     logged = None
             except Exception as error:
                 if str(error) != logged:

@@ -1,1 +1,1 @@
-"""Watching a real run, and tuning its threads."""
+"""Watches a real run for `config trace`, and times it under other settings for `config tune`."""

@@ -13,6 +13,7 @@ _FIND_THE_LINE = (
     "if that was in compiled code, which does not check its indices, run it again with "
     "boundscheck: true, debuginfo: true, opt: '0' and cache: {mode: off}, or with disable_jit: true"
 )
+# What to try next, for each signal.
 _AFTER_SIGNAL = {
     "SIGSEGV": _FIND_THE_LINE,
     "SIGBUS": _FIND_THE_LINE,
@@ -97,17 +98,21 @@ def fatal_signal(run: Run) -> str | None:
 
 
 def _signals(run: Run) -> Iterator[Finding]:
-    ours = None if run.ending.our_signal else fatal_signal(run)
+    """Report each process that crashed, and the signal that ended the command.
+
+    A signal that we were sent ourselves, and passed on, is no fault of the program's.
+    """
+    ended_by = None if run.ending.our_signal else fatal_signal(run)
     crashes = [
         (_FAULTHANDLERS_NAMES[each["cause"]], each["line"])
         for each in run.events["crash"]
         if each["cause"] in _FAULTHANDLERS_NAMES
     ]
     # A closed pipe and a Ctrl-C are ordinary ways to end.
-    if ours and ours not in ("SIGPIPE", "SIGINT", *(name for name, _ in crashes)):
-        crashes.append((ours, None))
+    if ended_by and ended_by not in ("SIGPIPE", "SIGINT", *(name for name, _ in crashes)):
+        crashes.append((ended_by, None))
     for name, line in crashes:
-        message = f"{'the program' if name == ours else 'a process'} died of {name}"
+        message = f"{'the program' if name == ended_by else 'a process'} died of {name}"
         help = _AFTER_SIGNAL.get(name, _SENT_FROM_OUTSIDE)
         if name == "SIGABRT" and any(each["layer"] == "workqueue" for each in run.processes):
             help = _AFTER_WORKQUEUE + help
@@ -120,6 +125,7 @@ def _refused_count(message: str, line: Line) -> Finding:
 
 
 def _numbas_error(event: Event) -> Finding:
+    """Make a finding of an uncaught error, from its first telling line."""
     lines = re.sub(r"\x1b\[[\d;]*m", "", event["text"]).splitlines()  # Numba colours its messages.
     gist = next((each for each in lines if each.strip() and not each.startswith("Failed in")), "")
     error = f"{event['type']}: {gist.strip()[:200]}"

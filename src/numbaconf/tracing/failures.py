@@ -17,9 +17,10 @@ _FROM_COMPILED_CODE = re.compile(
 
 
 def record_crashes(folder: str) -> None:
-    """Have Python write its stack into the folder on a fatal signal, unless the user asked first.
+    """Have Python write its stack into the folder on a fatal signal.
 
-    This also catches the crash of a worker, which the command's exit status may hide.
+    This also catches the crash of a worker, which the command's exit status may hide. If the user
+    has turned faulthandler on already, it is left as it is.
     """
     if not faulthandler.is_enabled():
         with suppress(OSError):  # A process may outlive the trace, and its folder.
@@ -31,18 +32,18 @@ def fatal_error() -> Event | None:
     """Describe the exception that is ending this process, if it came from Numba."""
     error: BaseException | None = getattr(sys, "last_value", None)
     stack = getattr(sys, "last_traceback", None)
-    if not stack or stack.tb_frame.f_back:  # pytest and IPython leave ones that they caught.
+    if not stack or stack.tb_frame.f_back:  # pytest and IPython also store errors they caught.
         return None
     causes: list[BaseException] = []
     while isinstance(error, Exception) and error not in causes:
-        if _is_numbas(error):
+        if _comes_from_numba(error):
             return {"type": type(error).__name__, "text": str(error), "line": _line_of(error)}
         causes.append(error)
         error = error.__cause__
     return None
 
 
-def _is_numbas(error: BaseException) -> bool:
+def _comes_from_numba(error: BaseException) -> bool:
     """Whether Numba defines this kind of error, or raised this one."""
     modules = [
         frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
@@ -54,7 +55,7 @@ def _is_numbas(error: BaseException) -> bool:
 
 
 def _line_of(error: BaseException) -> Line:
-    """The line that Numba could not compile, or else the program's line that called Numba."""
+    """Find the line that Numba could not compile, or else the program's line that called Numba."""
     frames = traceback.walk_tb(error.__traceback__)
     lines = [(frame.f_code.co_filename, number) for frame, number in frames]
     if (place := getattr(error, "loc", None)) and getattr(place, "line", None):

@@ -24,13 +24,14 @@ _WORTH_CACHING = 0.1  # Seconds.
 
 
 def findings_in(run: Run, config: Config, cores: int) -> list[Finding]:
-    """Judge a run. What ended the program comes first, and what only slowed it comes last."""
-    settings = (*_inactive(run, config), *_late(run), *_undone(run, config))
-    speed = (*_crowded(run, cores), *_limited_openmp(run), *_uncached(run))
+    """List a run's findings, from what ended the program down to what only slowed it."""
+    settings = (*_unapplied_file(run, config), *_late_settings(run), *_undone_settings(run, config))
+    speed = (*_too_many_threads(run, cores), *_limited_openmp(run), *_uncached_code(run))
     return list(dict.fromkeys((*deaths_in(run), *settings, *_unsafe_forks(run), *speed)))
 
 
-def _inactive(run: Run, config: Config) -> Iterator[Finding]:
+def _unapplied_file(run: Run, config: Config) -> Iterator[Finding]:
+    """Report the settings that were missed because Numba ran without numbaconf."""
     missed = [name for name in config.written if not config.is_native(name)]
     if missed and any(each["numba"] and not each["configured"] for each in run.processes):
         keys = ", ".join(SETTINGS[name].dotted_key if name in SETTINGS else name for name in missed)
@@ -39,13 +40,14 @@ def _inactive(run: Run, config: Config) -> Iterator[Finding]:
         yield INACTIVE_CONFIGURATION.found(message, help, None, config.written[missed[0]].place)
 
 
-def _late(run: Run) -> Iterator[Finding]:
+def _late_settings(run: Run) -> Iterator[Finding]:
+    """Report each setting that the program made after it had been read."""
     for event in run.events["late"]:
         name, text = event["variable"], event["text"]
         others = (each for each in run.processes if each["pid"] != event["pid"])
         if any(each["inherited"].get(name) == text for each in others):
             continue  # It was meant for a child, which got it.
-        if name in POOLS and not _has_missed(event, run):
+        if name in POOLS and not _was_ignored(event, run):
             continue
         key = SETTINGS[name].dotted_key if name in SETTINGS else "threads.blas or threads.openmp"
         message = f"{name} is set to {quoted(text)} too late: it is read {event['moment']}"
@@ -53,8 +55,8 @@ def _late(run: Run) -> Iterator[Finding]:
         yield LATE_ASSIGNMENT.found(message, help, name, place_at(event["line"]))
 
 
-def _has_missed(event: Event, run: Run) -> bool:
-    """Whether a library that reads this variable runs a different count from the one it sets."""
+def _was_ignored(event: Event, run: Run) -> bool:
+    """Whether a library that reads the event's variable runs another count than was set."""
     readers = {POOLS[event["variable"]]}
     if event["variable"] == "OMP_NUM_THREADS":
         readers = set(POOLS.values())
@@ -64,7 +66,8 @@ def _has_missed(event: Event, run: Run) -> bool:
     return any(str(pools[name]) != event["text"] for name in readers & pools.keys())
 
 
-def _undone(run: Run, config: Config) -> Iterator[Finding]:
+def _undone_settings(run: Run, config: Config) -> Iterator[Finding]:
+    """Report each assignment that Numba wiped, and each that replaced a configured value."""
     for event in run.events["wiped"]:
         name = event["variable"]
         message = f"Numba parsed its variables again, and reset this to {quoted(event['now'])}"
@@ -74,14 +77,14 @@ def _undone(run: Run, config: Config) -> Iterator[Finding]:
     for event in {(each["pid"], each["variable"]): each for each in run.events["set"]}.values():
         name, text = event["variable"], event["text"]
         entry = config.written.get(name)
-        if entry and (name, text) not in late and not _means(text, name, entry.value):
+        if entry and (name, text) not in late and not _parses_to(text, name, entry.value):
             message = f"this sets {name} to {quoted(text)}, over {entry.text} from {entry.origin}"
             yield UNDONE_SETTING.found(
                 message, "keep one of the two", name, place_at(event["line"])
             )
 
 
-def _means(text: str, variable: str, value: object) -> bool:
+def _parses_to(text: str, variable: str, value: object) -> bool:
     try:
         return bool(SETTINGS[variable].kind.parse(text) == value)
     except (ValueError, KeyError):
@@ -117,14 +120,16 @@ def _limited_openmp(run: Run) -> Iterator[Finding]:
         yield LIMITED_OPENMP.found(message, help, "NUMBA_THREADING_LAYER", place_at(event["line"]))
 
 
-def _crowded(run: Run, cores: int) -> Iterator[Finding]:
-    crowd = max(_crowds(run.processes), key=lambda each: sum(map(_working, each)), default=[])
-    threads = sum(map(_working, crowd))
+def _too_many_threads(run: Run, cores: int) -> Iterator[Finding]:
+    """Report the run's busiest moment, if more threads were working then than there are cores."""
+    crowds = _simultaneous(run.processes)
+    crowd = max(crowds, key=lambda each: sum(map(_competing_threads, each)), default=[])
+    threads = sum(map(_competing_threads, crowd))
     if threads <= max(cores, len(crowd)):
         return
     if len(crowd) > 1:
         message, cure = f"{len(crowd)} processes ran", f"threads: {{workers: {len(crowd)}}}"
-    elif threads > crowd[0]["threads"].get("numba", 0) <= cores and crowd[0]["layer"]:
+    elif crowd[0]["layer"] and crowd[0]["threads"].get("numba", 0) <= cores:
         message, cure = "Numba's pool and another library's ran", "threads: {blas: 1, openmp: 1}"
     else:
         message, cure = "the program ran", "threads: {total: auto}, with no higher count anywhere"
@@ -133,7 +138,7 @@ def _crowded(run: Run, cores: int) -> Iterator[Finding]:
     yield TOO_MANY_THREADS.found(message, help, None, place_at(crowd[0]["launch_line"]))
 
 
-def _crowds(processes: list[Event]) -> Iterator[list[Event]]:
+def _simultaneous(processes: list[Event]) -> Iterator[list[Event]]:
     """Yield each group of processes that ran at the same time.
 
     A parent is left out while it has children, since it is usually just waiting for them.
@@ -144,7 +149,7 @@ def _crowds(processes: list[Event]) -> Iterator[list[Event]]:
         yield [each for each in alive if each["pid"] not in parents]
 
 
-def _working(process: Event) -> int:
+def _competing_threads(process: Event) -> int:
     """Estimate how many of a process's threads competed for the cores.
 
     Other libraries' threads count only if they were busy, since an idle pool costs nothing.
@@ -155,7 +160,8 @@ def _working(process: Event) -> int:
     return max(numbas, min(process["busy_threads"] or 1, in_pools))
 
 
-def _uncached(run: Run) -> Iterator[Finding]:
+def _uncached_code(run: Run) -> Iterator[Finding]:
+    """Suggest a cache, if code that never asked for one took long enough to compile."""
     unasked = run.events["unasked"]
     if (seconds := sum(each["seconds"] for each in unasked)) >= _WORTH_CACHING:
         message = f"a cache would save up to {seconds:.1f} s of compiling on each later run"

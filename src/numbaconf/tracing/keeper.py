@@ -37,17 +37,21 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def keep(folder: Path) -> None:
-    """Carry out the order in a folder."""
+    """Run the command that the folder's `order` names, end what it leaves, and write `result`.
+
+    The *owner* is the `trace` or `tune` that started us. If it dies, the command is stopped and the
+    folder is removed.
+    """
     order = json.loads((folder / "order").read_text())
     for number in ENDING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-            signal.signal(number, lambda *_: None)  # The command would inherit SIG_IGN.
+            signal.signal(number, lambda *_: None)  # Not SIG_IGN: the command would inherit that.
     adopts = _adopt_orphans()
 
-    def offspring() -> list[psutil.Process]:
+    def descendants() -> list[psutil.Process]:
         return psutil.Process().children(recursive=True) if adopts else marked_processes(folder)
 
-    def is_wanted() -> bool:
+    def is_owner_alive() -> bool:
         return _is_alive(order["owner"], order["owner_started"])
 
     result: dict[str, Any]
@@ -56,12 +60,12 @@ def keep(folder: Path) -> None:
     except OSError as error:
         result = {"errno": error.errno, "strerror": error.strerror}
     else:
-        if order["leaves_group"]:  # So that a kill of the whole group spares us.
+        if order["leaves_group"]:  # So that we survive if the owner's process group is killed.
             os.setpgid(0, 0)
-        has_ended = command.wait(order["limit"], folder / "signal", is_wanted)
+        has_ended = command.wait(order["limit"], folder / "signal", is_owner_alive)
         if has_ended:
-            _wait_until(lambda: not offspring(), _SECONDS_TO_LEAVE)
-        left = end_all(lambda: list({*offspring(), *command.family()}))
+            _wait_until(lambda: not descendants(), _SECONDS_TO_LEAVE)
+        left = end_all(lambda: list({*descendants(), *command.family()}))
         command.ended.wait(_SECONDS_TO_DIE)
         result = {
             "returncode": command.process.returncode,
@@ -69,14 +73,14 @@ def keep(folder: Path) -> None:
             "was_stopped": not has_ended,
             "left_running": left if has_ended else 0,
         }
-    if is_wanted():
+    if is_owner_alive():
         (folder / "result").write_text(json.dumps(result))
     else:
         shutil.rmtree(folder, ignore_errors=True)
 
 
 class _Command:
-    """The running command. A thread waits for it, since polling would blur its time."""
+    """The running command. A thread waits for it, since polling would make its time inexact."""
 
     def __init__(self, order: dict[str, Any], mark: str, adopts: bool) -> None:
         environ = {**os.environ, **order["variables"], mark: "1"}
@@ -90,8 +94,12 @@ class _Command:
         )
         threading.Thread(target=self._reap, args=[adopts], daemon=True).start()
 
-    def wait(self, limit: float | None, request: Path, is_wanted: Callable[[], bool]) -> bool:
-        """Wait for the command to end, and pass on a signal. Return false if it must be stopped."""
+    def wait(self, limit: float | None, request: Path, is_owner_alive: Callable[[], bool]) -> bool:
+        """Wait for the command, and pass on any signal that the `request` file asks for.
+
+        Return true once it has ended. Return false if it must be stopped, because it has passed its
+        limit, ignored the signal or outlived its owner.
+        """
         deadline = self._start + (limit or float("inf"))
         has_signalled = False
         while not self.ended.wait(_POLL_SECONDS):
@@ -100,12 +108,12 @@ class _Command:
                 deadline = min(deadline, time.perf_counter() + _SECONDS_TO_OBEY)
                 with suppress(OSError):
                     os.kill(self.process.pid, int(request.read_text()))
-            if time.perf_counter() > deadline or not is_wanted():
+            if time.perf_counter() > deadline or not is_owner_alive():
                 return False
         return True
 
     def family(self) -> list[psutil.Process]:
-        """The command and its descendants, for as long as it runs."""
+        """List the command and its descendants, or nothing once it has ended."""
         with suppress(psutil.Error):
             if not self.ended.is_set():
                 process = psutil.Process(self.process.pid)
@@ -113,6 +121,7 @@ class _Command:
         return []
 
     def _reap(self, adopts: bool) -> None:
+        """Wait for the command to end, and note its status and time."""
         if not adopts:
             self._note_end(self.process.wait())
             return
@@ -145,7 +154,10 @@ def end_all(find: Callable[[], list[psutil.Process]]) -> int:
 
 
 def marked_processes(folder: Path) -> list[psutil.Process]:
-    """Find a command's processes by a variable that they inherit, where orphans are not adopted."""
+    """Find a command's processes by a variable that they all inherit.
+
+    This finds orphans that the keeper could not adopt, or has lost by being killed.
+    """
     mark, found = _mark(folder), set()
     for each in psutil.process_iter():
         with suppress(psutil.Error, OSError, SystemError):  # psutil 7.2.2's refusal, on macOS.
@@ -167,6 +179,7 @@ def _adopt_orphans() -> bool:
 
 
 def _is_alive(pid: int, started: float) -> bool:
+    """Whether our parent, which had this ID and start time, is still running."""
     if sys.platform != "win32":
         return os.getppid() == pid
     try:  # Windows never changes a parent's id, and soon gives it to another process.

@@ -28,7 +28,7 @@ class Ending(NamedTuple):
     seconds: float
     was_stopped: bool = False  # It ran past its limit, or ignored a signal.
     left_running: int = 0  # The processes that outlived it, and have now been ended.
-    our_signal: int | None = None  # The first that we were sent meanwhile.
+    our_signal: int | None = None  # The first signal that `trace` or `tune` itself was sent.
 
     @property
     def status(self) -> int:
@@ -79,8 +79,9 @@ def run_kept(
             pass_on(signal.SIGTERM)
         elif number in (signal.SIGTERM, getattr(signal, "SIGHUP", None)):
             pass_on(number)
-        elif not _has_keyboard():  # Otherwise the command got it too, and may choose to go on.
-            # It may have been sent to our whole group, and a second would cut a clean-up short.
+        elif not _has_keyboard():  # A Ctrl-C at a terminal reaches the command by itself.
+            # Wait a little first. If the signal went to our whole group, the command has it
+            # already, and a second one would cut its clean-up short.
             timer = threading.Timer(_SECONDS_BEFORE_INTERRUPTING, pass_on, [number])
             timer.daemon = True
             timer.start()
@@ -116,7 +117,7 @@ def _handling_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
 
 
 def _has_keyboard() -> bool:
-    """Whether we are a terminal's foreground job, all of which gets a Ctrl-C."""
+    """Whether we are in a terminal's foreground job, where every process gets a Ctrl-C."""
     if sys.platform == "win32":
         return True
     try:

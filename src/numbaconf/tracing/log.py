@@ -10,10 +10,10 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
-TRACE = "NUMBACONF_TRACE"  # Names the folder.
-CRASHES = "crashes"  # The file in it to which faulthandler writes, in every process.
+TRACE = "NUMBACONF_TRACE"  # The variable that names the folder of events.
+CRASHES = "crashes"  # The file in that folder to which faulthandler writes, in every process.
 
-Line = tuple[str, int] | None
+Line = tuple[str, int] | None  # A file and a line number in it, if they are known.
 Event = dict[str, Any]
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -43,7 +43,7 @@ def read_events(folder: str) -> defaultdict[str, list[Event]]:
 
 
 def _crashes_in(text: str) -> Iterator[Event]:
-    """Parse faulthandler's reports into what it calls each crash, and the line that was running."""
+    """Yield the cause of each crash in faulthandler's reports, and the program's line."""
     for report in re.split("Fatal Python error: |Windows fatal exception: ", text)[1:]:
         # A thread of Numba's pool has no Python stack. The main thread's is printed last.
         threads = re.split(r"^(?=Current thread|Thread|Stack)", report, flags=re.MULTILINE)
@@ -69,17 +69,18 @@ def is_programs_file(path: str) -> bool:
     return not in_numba and (not in_python or "-packages" in path)
 
 
-def programs_line(unless_ours: bool = False) -> Line:
+def programs_line(direct_only: bool = False) -> Line:
     """Find the innermost line on the stack that is not Numba's, ours or the standard library's.
 
-    With `unless_ours`, return `None` if that line got here through Numba or numbaconf.
+    With `direct_only`, return `None` if Numba or numbaconf stands between that line and the tracer.
+    Whatever was seen was then their doing, and not the program's.
     """
     frame: FrameType | None = sys._getframe()
     while frame and str(frame.f_globals.get("__name__")).startswith(_TRACER):
         frame = frame.f_back
     while frame:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if unless_ours and package in ("numba", "numbaconf"):
+        if direct_only and package in ("numba", "numbaconf"):
             return None
         if package not in ("numba", "numbaconf", *sys.stdlib_module_names):
             return frame.f_code.co_filename, frame.f_lineno

@@ -20,7 +20,7 @@ from numbaconf.tracing.settings_made import SettingsMade
 
 _RUNTIME = "numbaconf.runtime.runtime"
 _BUSY_SECONDS = 0.2  # An idle OpenBLAS thread spins for less than this as it starts.
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_RECORDS = 0.5
 
 
 class Recorder:
@@ -33,33 +33,38 @@ class Recorder:
         self._launch_line: Line = None
         self._settings = SettingsMade(self._numba, self._write)
         self._begin()
-        self._compiles = events.Compiles(self._compiling, self._compiled)
-        HOOK.after_import("numba", lambda module: self._look())
+        self._compiles = events.Compiles(self._before_compile, self._after_compile)
+        HOOK.after_import("numba", lambda module: self._record_process())
         HOOK.after_import(_RUNTIME, lambda module: self._follow_runtime())
         # A pool ends its workers by killing them, so they never describe themselves at exit.
-        watching.follow_pool_results(lambda: self._look(is_urgent=False))
+        watching.follow_pool_results(lambda: self._record_process(is_urgent=False))
         for layer in ("tbbpool", "omppool", "workqueue"):
-            HOOK.after_import(f"numba.np.ufunc.{layer}", self._launching)
+            HOOK.after_import(f"numba.np.ufunc.{layer}", self._pool_launched)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(before=self._forking, after_in_child=self._forked)
+            os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
         watching.follow_thread_requests(self._threads_requested)
         record_crashes(folder)
-        atexit.register(self._exiting)
+        atexit.register(self._at_exit)
 
     def _begin(self) -> None:
-        self._started, self._next_look = time.time(), 0.0
+        """Note when this process began, and which settings it inherited."""
+        self._started, self._next_record = time.time(), 0.0
         self._inherited = {n: t for n, t in os.environ.items() if n in SETTINGS or n in POOLS}
 
-    def _look(self, is_urgent: bool = True) -> None:
-        """Describe the process as it is now. The last description is the one that counts."""
-        if "numpy" not in sys.modules or (not is_urgent and time.time() < self._next_look):
+    def _record_process(self, is_urgent: bool = True) -> None:
+        """Write a `process` event, which describes the process as it is now.
+
+        Only the last one is used. One that is not urgent is skipped if another was written just
+        before.
+        """
+        if "numpy" not in sys.modules or (not is_urgent and time.time() < self._next_record):
             return
-        with suppress(Exception):  # Whatever state the program is in, it must not fail for us.
+        with suppress(Exception):  # Recording must never make the program fail.
             self._follow_runtime()
             self._settings.check()
             self._write("process", **self._description())
-            self._look_at_openmp()
-        self._next_look = time.time() + _SECONDS_BETWEEN_LOOKS
+            self._check_openmp()
+        self._next_record = time.time() + _SECONDS_BETWEEN_RECORDS
 
     def _description(self) -> dict[str, object]:
         from threadpoolctl import threadpool_info
@@ -83,7 +88,7 @@ class Recorder:
             "inherited": self._inherited,
         }
 
-    def _look_at_openmp(self) -> None:
+    def _check_openmp(self) -> None:
         """Write an event if OpenMP may give a parallel loop fewer threads than Numba asks for."""
         if self._numba.is_imported and self._numba.layer() == "omp":
             threads = self._numba.threads_in_use() or 1
@@ -92,23 +97,24 @@ class Recorder:
                 facts = {"threads": threads, "is_dynamic": is_dynamic, "ceiling": ceiling}
                 self._write("openmp limit", line=self._launch_line, **facts)
 
-    def _exiting(self) -> None:
+    def _at_exit(self) -> None:
         with suppress(Exception):
             if error := fatal_error():
                 self._write("error", **error)
-        self._look()
+        self._record_process()
 
     def _threads_requested(self, count: Any) -> None:
+        """Write an event if `set_num_threads(count)` is about to raise."""
         if self._numba.look() and hasattr(count, "__index__"):
             pool = self._numba.pool_size()
             if not 1 <= count <= pool and (line := programs_line()):
                 self._write("bad thread count", count=int(count), pool=pool, line=line)
 
-    def _compiling(self) -> None:
+    def _before_compile(self) -> None:
         self._follow_runtime()
         self._settings.check()
 
-    def _compiled(self, done: events.Compile) -> None:
+    def _after_compile(self, done: events.Compile) -> None:
         function, code = done.function, done.function.__code__
         facts = {name: getattr(done, name) for name in ("signature", "seconds", "cache", "reason")}
         name, path, line = function.__qualname__, code.co_filename, code.co_firstlineno
@@ -116,27 +122,28 @@ class Recorder:
         if done.is_unasked:
             self._write("unasked", at=(path, line), seconds=done.seconds)
         self._settings.check()
-        self._look(is_urgent=False)
+        self._record_process(is_urgent=False)
 
     def _follow_runtime(self) -> None:
         """Start listening to our runtime, if the program has loaded it.
 
-        We keep looking for it, since our import hook misses a module that another hook finds first.
-        pytest's does that to every module of a plugin, such as numbaconf.
+        This is called again and again, since our import hook misses a module that another hook
+        finds first. pytest's hook does that to every module of a plugin, such as numbaconf.
         """
         runtime = getattr(sys.modules.get(_RUNTIME), "RUNTIME", None)
         if runtime is None or runtime is self._runtime:
             return
         self._runtime = runtime
-        runtime.subscribers.add(lambda diff: self._look(is_urgent=False))
+        runtime.subscribers.add(lambda diff: self._record_process(is_urgent=False))
         runtime.cache_listeners.append(
             lambda lookup: self._compiles.note(lookup.function, lookup.outcome, lookup.reason)
         )
 
-    def _launching(self, layer: ModuleType) -> None:
-        self._launch_line, self._next_look = programs_line(), 0.0
+    def _pool_launched(self, layer: ModuleType) -> None:
+        self._launch_line, self._next_record = programs_line(), 0.0
 
-    def _forking(self) -> None:
+    def _before_fork(self) -> None:
+        """Write an event if the child will be unable to use CUDA or Numba's OpenMP pool."""
         if sys._getframe().f_back and sys._getframe(1).f_globals.get("__name__") == "subprocess":
             return  # The child is about to become another program.
         if watching.cuda_is_running(self._numba):
@@ -144,11 +151,11 @@ class Recorder:
         if self._numba.look() and self._numba.layer() == "omp" and sys.platform == "linux":
             self._write("unsafe fork", line=programs_line(), launch_line=self._launch_line)
 
-    def _forked(self) -> None:
+    def _after_fork(self) -> None:
         self._begin()
         self._inherited = {}  # Numba and BLAS do not read them again.
-        self._look()
-        self._next_look = 0.0
+        self._record_process()
+        self._next_record = 0.0
 
 
 def _busy_threads() -> int | None:

@@ -31,7 +31,7 @@ class Run:
 
     @property
     def processes(self) -> list[Event]:
-        """The last description of each process."""
+        """The latest `process` event of each process."""
         return list({event["pid"]: event for event in self.events["process"]}.values())
 
 

@@ -23,9 +23,9 @@ class SettingsMade:
     def __init__(self, numba: Numba, write: Callable[..., None]) -> None:
         self._numba, self._write = numba, write
         self._unread: dict[str, Event] = {}  # Variables that Numba has yet to parse.
-        self._assigned: dict[str, tuple[object, Event]] = {}
-        follow_variables(self._setting)
-        follow_assignments(self._assigning)
+        self._assigned: dict[str, tuple[object, Event]] = {}  # Attributes that a parse may wipe.
+        follow_variables(self._before_variable_is_set)
+        follow_assignments(self._before_attribute_is_set)
 
     def check(self) -> None:
         """Report the earlier settings that have turned out to be late or wiped.
@@ -41,9 +41,9 @@ class SettingsMade:
                 self._write("wiped", now=now, **made)
                 self._assigned.pop(name, None)
 
-    def _setting(self, name: str, text: str) -> None:
-        is_news = (name in SETTINGS or name in POOLS) and os.environ.get(name) != text
-        if not is_news or not (made := self._made(name, text)):
+    def _before_variable_is_set(self, name: str, text: str) -> None:
+        is_a_change = (name in SETTINGS or name in POOLS) and os.environ.get(name) != text
+        if not is_a_change or not (made := self._record(name, text)):
             return
         if name in POOLS:
             if "numpy" in sys.modules:
@@ -53,18 +53,18 @@ class SettingsMade:
         if not is_settled and SETTINGS[name].attribute and self._numba.is_imported:
             self._unread[name] = made
 
-    def _assigning(self, name: str, value: object) -> None:
+    def _before_attribute_is_set(self, name: str, value: object) -> None:
         self._assigned.pop(name, None)
         setting = BY_ATTRIBUTE.get(name)
-        if setting and (made := self._made(setting.variable, str(value))):
+        if setting and (made := self._record(setting.variable, str(value))):
             # Each decorator looks at DISABLE_JIT afresh.
             may_be_late = name != "DISABLE_JIT" and self._numba.attributes.get(name) != value
             if not (may_be_late and self._report_if_late(setting, made)):
                 self._assigned[name] = value, made
 
-    def _made(self, variable: str, text: str) -> Event | None:
+    def _record(self, variable: str, text: str) -> Event | None:
         """Write a `set` event and return it, unless Numba or numbaconf made the setting."""
-        if not (line := programs_line(unless_ours=True)):
+        if not (line := programs_line(direct_only=True)):
             return None
         made = {"variable": variable, "text": text, "line": line}
         self._numba.look()
@@ -72,13 +72,18 @@ class SettingsMade:
         return made
 
     def _is_in_force(self, made: Event) -> bool:
+        """Whether Numba has this value already, from its last parse or as an attribute."""
         attribute = SETTINGS[made["variable"]].attribute or ""
         parsed = (self._numba.last_read() or {}) if self._numba.is_imported else {}
         in_force = (parsed.get(made["variable"]), self._numba.attributes.get(attribute))
         return made["text"] in map(str, in_force)
 
     def _report_if_late(self, setting: Setting, made: Event, is_unread: bool = False) -> bool:
-        """Write a `late` event if the moment at which this is read has passed, and say if so."""
+        """Write a `late` event if the setting has been read already, and return whether it has.
+
+        `is_unread` says that Numba has still not parsed the variable. One that decorators read is
+        then late as soon as a function has been decorated.
+        """
         stage = setting.stage
         if setting.live_from and self._numba.is_imported:
             stage = setting.stage_in(sys.modules["numba"].version_info.short)

@@ -15,8 +15,8 @@ from numbaconf.schema.registry import BY_KEY
 from numbaconf.tracing.kept import run_folder, run_kept
 
 ROUNDS = 5
-REMATCHES = 3
-LEAST_GAIN = 0.1  # A smaller one is not worth a setting, even if it is real.
+REMATCHES = 3  # Extra pairs of runs, which confirm a winner against the present settings.
+LEAST_GAIN = 0.1  # As a share of the present time. A smaller gain is not worth a setting.
 
 
 class CommandFailed(Exception):
@@ -29,7 +29,7 @@ class Candidate:
 
     settings: Mapping[str, object]  # By key; empty for the present ones.
     times: list[float] = field(default_factory=list)
-    dropped: str | None = None  # Why.
+    dropped: str | None = None  # Why it is out of the race, if it is.
 
     def __str__(self) -> str:
         return ", ".join(f"{k}: {v}" for k, v in self.settings.items()) or "the present settings"
@@ -64,7 +64,7 @@ class Race:
     config: Config
     runners: list[Candidate]  # The first has the present settings.
     budget: float  # Seconds.
-    on_run: Callable[[str], None]
+    on_run: Callable[[str], None]  # Told what is about to run.
 
     def run(self) -> None:
         """Run the command once to warm up, and then with each candidate in turn.
@@ -113,13 +113,15 @@ class Race:
                 if not each.dropped:
                     yield f"round {round} of {ROUNDS}", each
             self._drop_losers()
-        # A busy spell that recurs once a round can pass for a gain, so change the rhythm.
+        # Background load that recurs once a round hits the same candidate each time, and can pass
+        # for a gain. Running just the two in turn breaks that rhythm.
         for _ in range(REMATCHES):
             if winner := self.winner():
                 yield "confirming", winner
                 yield "confirming", self.runners[0]
 
     def _drop_losers(self) -> None:
+        """Drop the candidates that are far slower than the best, except the present settings."""
         timed = [each for each in self.runners if each.times and not each.dropped]
         for each in timed:
             margin = 1.3 if len(each.times) > 1 else 2  # One slow run may be bad luck.
