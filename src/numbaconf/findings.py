@@ -140,6 +140,11 @@ def any_fatal(findings: Iterable[Finding]) -> bool:
     return any(RULES[finding.rule].impact is Impact.FATAL for finding in findings)
 
 
+def any_ends_reading(findings: Iterable[Finding]) -> bool:
+    """Whether one of these faults left the rest of its file unread."""
+    return any(RULES[finding.rule].ends_reading for finding in findings)
+
+
 def place_of(thing: Finding | Origin) -> Place:
     return Place(thing.path, thing.line, thing.column)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from numbaconf.checks.entries import when_merged
 from numbaconf.checks.layer import Layer, merge
 from numbaconf.checks.unknown_names import likely_setting
-from numbaconf.findings import RULES, Finding, Impact, Place, Rule, quoted
+from numbaconf.findings import RULES, Finding, Impact, Place, Rule, any_ends_reading, quoted
 from numbaconf.loaders.assignment import Form
 from numbaconf.loaders.config_file import FILE_NAME, load_config
 from numbaconf.loaders.text import TextFile
@@ -103,7 +103,7 @@ def byte_order_mark(file: TextFile) -> Iterator[Finding]:
     if not file.has_bom or load_config(file, Form.KEY).activates:
         return
     as_read = load_config(TextFile(file.path, f"\xef\xbb\xbf{file.text}"), Form.KEY)
-    if any(RULES[each.rule].ends_reading for each in as_read.findings):
+    if any_ends_reading(as_read.findings):
         outcome = "fails on import"
     elif not file.text.lstrip(" ").startswith("#"):
         outcome = "loses the first key"

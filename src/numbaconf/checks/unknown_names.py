@@ -1,6 +1,8 @@
 """What to say about a name that stands for no setting."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from fnmatch import fnmatchcase
 
 from numbaconf.checks.names import REMOVED_SETTING
 from numbaconf.checks.values import settings_in, suits_attribute
@@ -90,6 +92,13 @@ def unknown_name(assignment: Assignment) -> Finding | None:
     elif not assignment.is_sure or (form is Form.VARIABLE and name.upper().startswith("CUDA_")):
         return None  # Other software uses CUDA's prefix freely, so only a near miss counts.
     return rule.found(message, help, variable, assignment.name_place, _repair(assignment))
+
+
+def is_about_own_variable(finding: Finding, patterns: Iterable[str]) -> bool:
+    """Whether a finding calls a variable unknown that the project has declared as its own."""
+    return finding.rule == UNKNOWN_VARIABLE.name and any(
+        fnmatchcase(finding.variable or "", pattern) for pattern in patterns
+    )
 
 
 def _keys_of(section: str) -> dict[str, Setting]:

@@ -20,7 +20,7 @@ from numbaconf.cli.terminal import note
 from numbaconf.config import exports
 from numbaconf.config.config import Config
 from numbaconf.config.resolve import resolve
-from numbaconf.config.sources import Sources, our_variables
+from numbaconf.config.sources import Sources
 from numbaconf.findings import Finding
 from numbaconf.machine.programs import as_a_shell_would
 from numbaconf.schema.cuda_kinds import NO_DEVICES
@@ -35,7 +35,7 @@ def run(command: tuple[str, ...], numba: Target | None, **selection: Any) -> Non
     """Validate, then become COMMAND, with the configuration in its environment."""
     config = configuration(numba, selection).runnable()
     _report(config)
-    exports.write(_changes_to_environment(config))
+    exports.write(config.variables_to_change(os.environ))
     with exit_if_it_cannot_start(command):
         if sys.platform == "win32":  # It has no exec that keeps the caller waiting.
             for number in (signal.SIGINT, signal.SIGBREAK):  # The command gets them, and decides.
@@ -80,7 +80,7 @@ def export(format: str, numba: Target | None, **selection: Any) -> None:
     elif format in _FILES:
         lines = [_FILES[format](name, text) for name, text in texts.items()]
     else:
-        commands = texts | _changes_to_environment(config)
+        commands = texts | config.variables_to_change(os.environ)
         lines = [_SHELLS[format](name, text) for name, text in commands.items()]
     # As bytes: click would strip escape sequences out of the values.
     click.echo(os.fsencode("".join(f"{line}\n" for line in lines)), nl=False)
@@ -90,12 +90,6 @@ def _report(config: Config) -> None:
     report.print_text([*config.findings, *_stray_file(config)], err=True)
     if any(each.severity == "error" for each in config.findings):
         note("Going on with what was meant, which Numba gets through the environment.")
-
-
-def _changes_to_environment(config: Config) -> dict[str, str | None]:
-    return exports.differences(
-        our_variables(os.environ), config.exports.over(config.sources.environ)
-    )
 
 
 def _stray_file(config: Config) -> Iterator[Finding]:

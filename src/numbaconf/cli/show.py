@@ -27,7 +27,7 @@ from numbaconf.config.config import Config
 from numbaconf.config.diff import display
 from numbaconf.config.resolve import profile_names
 from numbaconf.findings import printable, quoted
-from numbaconf.schema.registry import SECTIONS, SETTINGS
+from numbaconf.schema.registry import SECTIONS, SETTINGS, key_of
 from numbaconf.schema.target import Target, importable
 
 
@@ -157,14 +157,10 @@ def _profiles(config: Config) -> dict[str, list[str]]:
     for document in config.documents:
         for name, layer in document.profiles.items():
             settings = (
-                f"{_key(each)}: {entry.origin.text}" for each, entry in layer.entries.items()
+                f"{key_of(each)}: {entry.origin.text}" for each, entry in layer.entries.items()
             )
             found.setdefault(name, []).extend(settings)
     return found
-
-
-def _key(variable: str) -> str:
-    return SETTINGS[variable].dotted_key if variable in SETTINGS else variable
 
 
 def _shown(config: Config, everything: bool) -> list[str]:
@@ -175,7 +171,7 @@ def _rows(config: Config, names: list[str], marks: bool) -> Iterator[tuple[str, 
     for name in names:
         mark = " *" if marks and name in config.entries and not config.is_native(name) else ""
         origin = config.origin(name)
-        yield _key(name) + mark, display(name, config.values[name]), str(origin)
+        yield key_of(name) + mark, display(name, config.values[name]), str(origin)
         while origin.overrode:
             origin = origin.overrode
             yield "", "", f"overrides {quoted(origin.text)} from {origin}"

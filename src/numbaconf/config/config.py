@@ -11,10 +11,10 @@ from numbaconf.checks.entries import Entries, Entry, before_running, is_on, text
 from numbaconf.checks.files import CheckedFile, unsilenced
 from numbaconf.config.budget import Share, budget, count_in
 from numbaconf.config.diff import NO_CHANGES, Change, Diff, display, html_table
-from numbaconf.config.exports import Exports
+from numbaconf.config.exports import Exports, differences
 from numbaconf.config.isolation import CACHE_DIR, CACHE_MODE, ISOLATE, isolated_folder
 from numbaconf.config.paths import beside_their_files
-from numbaconf.config.sources import PROFILE, Sources
+from numbaconf.config.sources import PROFILE, Sources, our_variables
 from numbaconf.findings import ConfigError, Finding, Origin, any_fatal
 from numbaconf.loaders.config_file import FILE_NAME
 from numbaconf.machine.cores import default_threads
@@ -125,6 +125,10 @@ class Config:
         chosen = (sources.overrides, sources.chosen_profile, sources.is_child)
         found = self.share.job.for_children if self.share else sources.from_launchers
         return Exports(sources.directory, replaced, *chosen, found or None)
+
+    def variables_to_change(self, environ: Mapping[str, str]) -> dict[str, str | None]:
+        """Return what to set or unset in an environment, to run a command under this."""
+        return differences(our_variables(environ), self.exports.over(self.sources.environ))
 
     def with_written(self, written: Mapping[str, Entry | None]) -> "Config":
         """The same but for these entries, of which `None` is unset, and what follows from them."""

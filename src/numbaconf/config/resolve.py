@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,14 @@ from typing import Any
 from numbaconf.checks.entries import when_merged
 from numbaconf.checks.files import CheckedFile, unknown_profile, unsilenced
 from numbaconf.checks.layer import Layer, merge
-from numbaconf.checks.unknown_names import UNKNOWN_VARIABLE
+from numbaconf.checks.unknown_names import is_about_own_variable
 from numbaconf.checks.values import MISREAD_VALUE
 from numbaconf.config.config import Config
 from numbaconf.config.exports import Exports
 from numbaconf.config.paths import beside_their_files, without_untrusted
 from numbaconf.config.sources import FILE, Contents, Sources
 from numbaconf.config.warn import warn_of
-from numbaconf.findings import RULES, ConfigError, Finding, any_fatal
+from numbaconf.findings import ConfigError, Finding, any_ends_reading, any_fatal
 from numbaconf.loaders.assignment import Assignment, Form, from_environment
 from numbaconf.loaders.text import TextFile, unreadable
 from numbaconf.machine import launchers
@@ -62,7 +61,8 @@ def resolve(sources: Sources, target: Target | None = None, strict: bool = False
     written, untrusted = without_untrusted(written, sources.trust)
     found = [*sources.untrusted, *stack.findings, *untrusted, *when_merged.run(written)]
     found = unsilenced(found, *stack.files)
-    findings = tuple(each for each in dict.fromkeys(found) if not _is_own(each, sources))
+    found = [each for each in found if not is_about_own_variable(each, sources.own_variables)]
+    findings = tuple(dict.fromkeys(found))
     config = Config(sources, stack.target, {}, {}, findings, documents=stack.documents)
     return config.with_written(written)
 
@@ -141,7 +141,7 @@ class _Stack:
 
     def add_profile(self, name: str, known: list[str]) -> None:
         self.layers += (each.profiles[name] for each in self.documents if name in each.profiles)
-        if name not in known and not any(RULES[each.rule].ends_reading for each in self.findings):
+        if name not in known and not any_ends_reading(self.findings):
             self.findings.append(unknown_profile(name, known))
 
     def add_env_file(self, path: str) -> None:
@@ -165,12 +165,6 @@ class _Stack:
         for name in sorted(environment.blanks & native):
             message = f"for stock Numba, the empty {name} hides the value in the file"
             yield MISREAD_VALUE.found(message, f"unset {name}", name)
-
-
-def _is_own(finding: Finding, sources: Sources) -> bool:
-    return finding.rule == UNKNOWN_VARIABLE.name and any(
-        fnmatchcase(finding.variable or "", pattern) for pattern in sources.own_variables
-    )
 
 
 @lru_cache(maxsize=2)  # The user's file and the project's.

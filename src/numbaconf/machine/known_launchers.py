@@ -207,7 +207,7 @@ def _process_name() -> str:
 
 def _on_this_host(slots: Iterable[tuple[str, str]]) -> int | None:
     """Add up this host's slots. If it goes by another name there, take the most that any has."""
-    import socket
+    import socket  # It takes several milliseconds, and few programs get here.
 
     by_host: dict[str, int] = {}
     for host, count in slots:

@@ -43,7 +43,7 @@ def find_job(environ: Environ, from_parent: Mapping[str, int] | None = None) -> 
     def answer(launcher: Launcher, fact: Fact) -> int | None:
         count = ask(fact, environ)
         if fact and launcher.is_inside and (count or from_parent):
-            import socket
+            import socket  # It takes several milliseconds, and few programs get here.
 
             # With the host, since a job that is submitted from here takes the environment along.
             key = f"{launcher.name} on {socket.gethostname()}"

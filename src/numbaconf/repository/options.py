@@ -2,11 +2,10 @@
 
 import os
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from numbaconf.checks.registry import all_rules
-from numbaconf.checks.unknown_names import UNKNOWN_VARIABLE
+from numbaconf.checks.unknown_names import is_about_own_variable
 from numbaconf.config.pyproject import OptionsError as OptionsError
 from numbaconf.config.pyproject import find_table
 from numbaconf.config.sources import Search, search_path, working_directory
@@ -47,9 +46,7 @@ class Options:
     def silences(self, finding: Finding) -> bool:
         if finding.rule in self.ignore:
             return not RULES[finding.rule].ends_reading
-        return finding.rule == UNKNOWN_VARIABLE.name and any(
-            fnmatchcase(finding.variable or "", pattern) for pattern in self.own_variables
-        )
+        return is_about_own_variable(finding, self.own_variables)
 
 
 def _check_rule_names(names: tuple[str, ...]) -> None:

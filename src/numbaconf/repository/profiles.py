@@ -7,7 +7,7 @@ from dataclasses import replace
 from numbaconf.checks.files import CheckedFile, unknown_profile, unsilenced
 from numbaconf.config.resolve import profile_names
 from numbaconf.config.sources import FILE, contents, search_path
-from numbaconf.findings import RULES, Finding
+from numbaconf.findings import Finding, any_ends_reading
 from numbaconf.loaders.assignment import PROFILE_VARIABLE, Assignment, Form
 from numbaconf.loaders.config_file import FILE_NAME, load_config
 from numbaconf.loaders.text import TextFile
@@ -50,4 +50,4 @@ class Profiles:
     def _add(self, path: str, names: list[str], findings: list[Finding]) -> None:
         self._files.add(path)
         self._defined |= dict.fromkeys(names)
-        self._are_all_known &= not any(RULES[each.rule].ends_reading for each in findings)
+        self._are_all_known &= not any_ends_reading(findings)

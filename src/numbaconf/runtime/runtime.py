@@ -27,7 +27,7 @@ from numbaconf.config.isolation import mode_in
 from numbaconf.config.resolve import as_inherited, resolve
 from numbaconf.config.sources import Contents, Sources, our_variables, users_environment
 from numbaconf.config.warn import warn_of
-from numbaconf.findings import RULES, ConfigError, Finding
+from numbaconf.findings import ConfigError, Finding, any_ends_reading
 from numbaconf.runtime.block import Block, overrides_of
 from numbaconf.runtime.freezing import THREADS, applied_changes, hold_frozen, with_frozen_values
 from numbaconf.runtime.log_level import LogLevel
@@ -416,7 +416,7 @@ def _resolve_leniently(
         config = resolve(sources).runnable()
     except ConfigError as error:
         notices = [*sources.untrusted, *not_applied(error.findings)]
-        is_readable = not any(RULES[each.rule].ends_reading for each in error.findings)
+        is_readable = not any_ends_reading(error.findings)
         return None if is_readable and not inherited else as_inherited(sources, inherited), notices
     # A parent has already said what there is to say about the files.
     return config, [each for each in config.findings if not (inherited and each.path)]

@@ -47,6 +47,11 @@ def find_setting(name: str) -> Setting | None:
     )
 
 
+def key_of(variable: str) -> str:
+    """Return the key that sets a variable, or the variable itself if it is no setting."""
+    return SETTINGS[variable].dotted_key if variable in SETTINGS else variable
+
+
 def with_defaults(
     given: Mapping[str, Any], target: Target, environ: Mapping[str, str]
 ) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from numbaconf.checks.traced import (
 from numbaconf.config.config import Config
 from numbaconf.findings import Finding, quoted
 from numbaconf.schema.own_fields import POOLS
-from numbaconf.schema.registry import SETTINGS
+from numbaconf.schema.registry import SETTINGS, key_of
 from numbaconf.tracing.deaths import deaths_in
 from numbaconf.tracing.log import Event
 from numbaconf.tracing.run import Run, place_at
@@ -34,7 +34,7 @@ def _unapplied_file(run: Run, config: Config) -> Iterator[Finding]:
     """Report the settings that were missed because Numba ran without numbaconf."""
     missed = [name for name in config.written if not config.is_native(name)]
     if missed and any(each["numba"] and not each["configured"] for each in run.processes):
-        keys = ", ".join(SETTINGS[name].dotted_key if name in SETTINGS else name for name in missed)
+        keys = ", ".join(map(key_of, missed))
         message = f"the program ran stock Numba, which does not get {keys} as written"
         help = "add activate: true to the file; config show says what else may stand in the way"
         yield INACTIVE_CONFIGURATION.found(message, help, None, config.written[missed[0]].place)

@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from numbaconf.config.config import Config
-from numbaconf.config.exports import differences
 from numbaconf.config.resolve import resolve
-from numbaconf.config.sources import our_variables
 from numbaconf.schema.registry import BY_KEY
 from numbaconf.tracing.kept import run_folder, run_kept
 
@@ -133,7 +131,7 @@ class Race:
         sources = self.config.sources
         texts = {BY_KEY[key].variable: str(value) for key, value in candidate.settings.items()}
         config = resolve(replace(sources, overrides={**sources.overrides, **texts}))
-        variables = differences(our_variables(os.environ), config.exports.over(sources.environ))
+        variables = config.variables_to_change(os.environ)
         with run_folder() as folder, open(folder / "output", "w+b") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             ending = run_kept(
