@@ -312,3 +312,23 @@ def test_a_mode_needs_no_warning_of_stale_code_and_no_isolated_folder(start):
         njit(cache=True)(lambda: 2)()
     """)
     assert (run.err, [path.name for path in Path("c").iterdir()]) == ("", ["numbaconf"])
+
+
+def test_a_helper_that_python_calls_first_is_stored_if_its_caller_needs_that(start):
+    code = """
+        class Diverged(Exception): ...
+        def check(x):
+            if x > 1: raise Diverged("too large")
+        check, alone = njit(check), njit(check)
+        @njit
+        def step(x): check(x)
+        @njit(cache=True)
+        def run(x): step(x)
+        alone(1.0), step(1)
+        try: run(2)
+        except Diverged as error: print(error)
+    """
+    start(code, "requested")
+    warm = start(mode="requested")
+    assert warm.out == "too large"
+    assert [outcome for _, outcome, _ in warm.lookups] == ["off", "hit", "hit", "hit"]

@@ -355,6 +355,29 @@ RARER = {
         kernel.neighborhood = [[1 - K, K - 1]]
         print(njit(lambda a: kernel(a))(np.ones(3)))
     """,
+    "a float's subclass in the first of two inlined closures": """
+        class Metres(float): ...
+        scale = lambda k: njit(inline="always")(lambda x: k * x)
+        a, b = scale(Metres(K)), scale(10.0)
+        print(njit(lambda x: a(x) + b(x))(1.0))
+    """,
+    "a float's subclass that a module makes anew each time": """
+        import knob
+        class Metres(float): ...
+        knob.__getattr__ = lambda name: Metres(K) if name == "G" else getattr(None, name)
+        print(njit(lambda x: x * knob.G)(1.0))
+    """,
+    "Numba's quicksort, made with a comparison of one's own": """
+        from numba.misc.quicksort import make_jit_quicksort
+        sort = make_jit_quicksort(lt=lambda a, b: a > b if K == 1 else a < b).run_quicksort
+        print(njit(lambda a: sort(a))(np.arange(3.0)))
+    """,
+    "an overload that returns one of Numba's": """
+        from numba.np import arraymath
+        def g(a): ...
+        overload(g)(lambda a: (arraymath.np_ptp if K == 1 else arraymath.np_count_nonzero)(a))
+        print(njit(lambda a: g(a))(np.arange(4.0) * 2))
+    """,
     "a type whose name looks like an address": """
         G = types.Opaque(f"grid10x{K}0")
         print(njit(lambda: str(G))())
@@ -362,7 +385,11 @@ RARER = {
 }
 PROGRAMS |= RARER
 # Something in these is compiled on each start.
-NOT_ALL_HITS = {"an inlined overload first typed with the cache off"}
+NOT_ALL_HITS = {
+    "an inlined overload first typed with the cache off",
+    "a float's subclass in the first of two inlined closures",
+    "a float's subclass that a module makes anew each time",
+}
 
 
 @pytest.mark.parametrize(

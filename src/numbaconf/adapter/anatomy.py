@@ -50,7 +50,7 @@ class LowLevel(NamedTuple):
     value: Any
 
 
-class Identities(NamedTuple):
+class ByReference(NamedTuple):
     """Marks values that object mode would use themselves, so that a copy will not do.
 
     Only strings and tuples need it. Numbers have no useful identity, and the rest are links anyway.
@@ -80,7 +80,7 @@ def source_of(function: FunctionType, with_place: bool = False) -> dict[str, Any
             tuple((function.__kwdefaults__ or {}).items()),
         ),
         "the parameters": _declares_parameters(function) and parameters_of(function),
-        "the outer variables": Identities(
+        "the outer variables": ByReference(
             tuple(each for each in cells_of(function).values() if type(each) in (str, bytes, tuple))
         ),
         "the place in the file": with_place and (code.co_filename, tuple(lines_of(code))),

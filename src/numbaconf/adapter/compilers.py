@@ -32,11 +32,6 @@ class Compiler:
         self.function: FunctionType = self._core.py_func
         self.is_a_ufunc = isinstance(owner, UFuncDispatcher)
 
-    @property
-    def is_an_overload(self) -> bool:
-        """Whether it is the body of an extension, which Python cannot call."""
-        return bool(self._core.targetoptions.get("no_cpython_wrapper"))
-
     def decorator(self) -> tuple[Any, ...]:
         """What the decorator decides besides the flags: the compiler, and the declared locals."""
         if type(self._core).__name__ == "_GeneratedFunctionCompiler":

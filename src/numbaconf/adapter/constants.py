@@ -79,7 +79,12 @@ def portable(data: bytes, value: Any, functions: Iterable[FunctionType]) -> Any:
                 lines = lines_of(function.__code__) if function.__code__.co_filename == path else []
                 if instructions := [at for at, each in enumerate(lines) if each == line]:
                     return kind, arguments, _Place(name, function, instructions)
-    return value if any(marker in data for marker in _COPIES) else None
+    return value if is_a_copy(data) else None
+
+
+def is_a_copy(data: bytes) -> bool:
+    """Whether a pickle holds a class or a function itself, and not just the name of one."""
+    return any(marker in data for marker in _COPIES)
 
 
 def translate(stored: bytes, value: Any) -> bool:

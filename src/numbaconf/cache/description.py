@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numbaconf.adapter import anatomy
-from numbaconf.adapter.anatomy import Identities, LowLevel, Uncacheable, without_addresses
+from numbaconf.adapter.anatomy import ByReference, LowLevel, Uncacheable, without_addresses
 from numbaconf.adapter.homes import (
     cells_of,
     found_at,
@@ -127,9 +127,9 @@ class _Walk:
             return self._all("code", _parts_of_code(value), _Reader.NUMBA)
         if kind is LowLevel:
             return self.text(value.value, _Reader.EXTENSION)
-        if kind is Identities:
+        if kind is ByReference:
             self.links += value.values
-            return "identities"
+            return "references"
         if (id(value), reader) in self._seen:
             return f"again:{self._seen[id(value), reader][0]}"
         self._seen[id(value), reader] = len(self._seen), value

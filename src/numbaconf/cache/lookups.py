@@ -5,7 +5,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from numbaconf.cache.explanation import header_for, why_missed
 from numbaconf.cache.manifest import Changed, Manifest
 from numbaconf.cache.name import Name, check_source, name_for
 from numbaconf.cache.policy import Outcome, Policy
-from numbaconf.cache.record import BUILDS, Build, Record, record_of
+from numbaconf.cache.record import BUILDS, Build, Record, record_of, store_callees
 from numbaconf.cache.store import NAME_LENGTH, Address, Damaged, Store
 from numbaconf.findings import CacheMissError
 
@@ -155,11 +155,13 @@ class _Lookup:
             self._build.refusal = error.with_traceback(None)
             reason = f"it cannot be cached because {error}"
             return self._announce("off", reason if self._is_wanted else NEVER_ASKED)
-        if not self._will_store:
-            return self._announce("off", NEVER_ASKED)
+        if self._frame.is_numbas and not self._will_store:
+            return None
         if self._slot.is_recompiling:
             return self._announce("miss", "recompile() was called")
         result = self._load_any()
+        if result is None and not self._is_wanted:
+            return self._announce("off", NEVER_ASKED)
         if result is None and self._is_a_dead_end:
             return None  # If it compiles after all, `_finish` says so.
         if result is None and self._wait_for_turn():
@@ -207,7 +209,9 @@ class _Lookup:
         """Where an entry with this identity is filed. Without one, the start that all share."""
         own = home_of(self._function).partition(".")[0].replace("__mp_main__", _SCRIPT)
         key = (self.name.digest[:NAME_LENGTH] + identity)[:40]
-        function = digest_of(self._function.__qualname__ + self._compiler.filed_under)
+        # What did not ask to be cached is kept apart, and is loaded only if a caller had it stored.
+        apart = self._compiler.filed_under + ("" if self._is_wanted else " for a caller")
+        function = digest_of(self._function.__qualname__ + apart)
         return Address(package or own, function, key)
 
     def _places(self) -> Iterator[tuple[Store, Address]]:
@@ -348,13 +352,22 @@ class _Lookup:
         check_source(self.name, self._function, self.flags)
         known = Known(self.name.links)
         manifest = Manifest.of(record, known)
-        code = known.dumps(self._compiler.pack(result, known) if self._will_store else None)
-        self._register(result, record, manifest)
-        if self._will_store:
+
+        def store() -> Iterable[Any]:
+            code = known.dumps(self._compiler.pack(result, known))
             address = self._address(identity=manifest.identity(self.name.digest))
             header = header_for(self.name, spell_signature(self._signature))
             self._lookups.write(address, header, pickle.dumps((manifest, code)))
             self._build.address = address
+            return record.callees
+
+        self._register(result, record, manifest)
+        if self._will_store:
+            store_callees(record.callees)
+            store()
+        elif manifest.has_copies or any(BUILDS[each].store_for_caller for each in record.callees):
+            # Compiled again it would have another identity, so a caller's entry is no use alone.
+            self._build.store_for_caller = store
 
     def _register(self, result: Any, record: Record, manifest: Manifest) -> None:
         """Give callers what they need of this function: its record, or its identity."""

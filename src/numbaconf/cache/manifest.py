@@ -59,6 +59,11 @@ class Manifest(NamedTuple):
         pickles = {data: known.dumps(value) for data, value in portable.items() if value}
         return cls(answers, sorted(record.topics), offers, pickles)
 
+    @property
+    def has_copies(self) -> bool:
+        """Whether the code holds a copy of a class or function, which differs in each compile."""
+        return any(map(constants.is_a_copy, self.pickles))
+
     def identity(self, name: str) -> str:
         """A digest that is equal only for code that does the same, and holds the same pickles."""
         return digest_of(ascii((name, [each for _, each in self.answers], sorted(self.pickles))))
@@ -103,7 +108,8 @@ def _storable_forms(question: Question, record: Record, known: Known) -> list[Qu
 
     Most are simply tried again. But Numba also reads the source of functions that no other process
     could find. If it copied one from a known function, that function's source is asked for instead.
-    If Numba or a low-level extension generated it, what that was generated from covers it.
+    If Numba or a low-level extension generated it, nothing is stored for it, since the questions
+    about its generator cover it.
     """
     if not isinstance(question, Source) or question.function in known:
         return [question]

@@ -1,6 +1,6 @@
 """What a compile turned out to depend on, gathered from the steps that it was seen to take."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -26,18 +26,29 @@ class Record:
     topics: set[str] = field(default_factory=lambda: {EVERYTHING})
     pickles: dict[bytes, Any] = field(default_factory=dict)
     callees: set[Any] = field(default_factory=set)  # The libraries that the answers stand for.
+    inherited: set[Any] = field(default_factory=set)  # Those whose records are a part of this one.
     settings: Mapping[str, str] = field(default_factory=settings)
 
     def note(self, question: Question, answer: Any) -> Description:
         """Describe an answer and keep it. Raises `Uncacheable` if it contradicts an earlier one."""
-        description = describe_as(question.label, self._with_identities(answer))
+        numbas: list[Any] = []
+        description = describe_as(question.label, self._with_identities(answer, numbas))
         self._keep(question, description)
+        for library in numbas:  # As when an overload returns one of Numba's implementations.
+            if description.opaque:
+                raise Uncacheable(f"{question.label} gives Numba a value that is not a plain one")
+            self.inherit(library)
         return description
 
-    def inherit(self, other: "Record", name: str) -> None:
-        """Depend on all that another piece of code does, which has gone into this one."""
+    def inherit(self, library: Any) -> None:
+        """Depend on all that one of Numba's own functions does, which has gone into this code."""
+        if library in self.inherited:
+            return
+        self.inherited.add(library)
+        if (other := build_of(library).record) is None:
+            raise BUILDS[library].refusal_of_callers(library.name)
         if other.settings != self.settings:
-            raise Uncacheable(f"it uses {name}, which was compiled under other settings")
+            raise Uncacheable(f"it uses {library.name}, which was compiled under other settings")
         for question, description in other.answers.items():
             self._keep(question, description)
         self.offers |= other.offers
@@ -60,13 +71,19 @@ class Record:
         if self.answers.setdefault(question, description).digest != description.digest:
             raise Uncacheable(f"{question.label} changed while this process was compiling")
 
-    def _with_identities(self, answer: Any) -> Any:
-        """The answer, with each compiled function in it replaced by its identity."""
+    def _with_identities(self, answer: Any, numbas: list[Any]) -> Any:
+        """The answer, with each compiled function in it replaced by its identity.
+
+        One of Numba's own has none. Its flags stand for it, and its library is added to `numbas`.
+        """
         if type(answer) is tuple:
-            return tuple(map(self._with_identities, answer))
+            return tuple(self._with_identities(each, numbas) for each in answer)
         if (objects := objects_linked_by(answer)) is None:
             return answer
         build = build_of(answer.library)
+        if build.record is not None:
+            numbas.append(answer.library)
+            return build.flags
         if build.identity is None:
             raise build.refusal_of_callers(answer.library.name)
         self.callees.add(answer.library)
@@ -89,6 +106,8 @@ class Build:
     address: Address | None = None  # Once it is in the cache.
     loaded_as: tuple[Any, ...] = ()  # Its signature, if it came from the cache.
     change: str | None = None  # What made it miss, which explains its callers' misses too.
+    # Stores a function that did not ask for it, once a caller needs that. Returns its callees.
+    store_for_caller: Callable[[], Iterable[Any]] | None = None
 
     def refusal_of_callers(self, name: str) -> Uncacheable:
         """Why code that uses this cannot be cached. It names the first cause, however far down."""
@@ -111,6 +130,16 @@ def build_of(library: Any) -> Build:
     return build
 
 
+def store_callees(libraries: Iterable[Any]) -> None:
+    """Store each of these functions, and of those below, that was waiting for a caller."""
+    waiting = list(libraries)
+    while waiting:
+        build = BUILDS[waiting.pop()]
+        if store := build.store_for_caller:
+            build.store_for_caller = None
+            waiting += store()
+
+
 def record_of(
     steps: list[Any], library: Any, links: Sequence[Any], opaque: Mapping[str, tuple[Any, ...]]
 ) -> Record:
@@ -118,15 +147,7 @@ def record_of(
 
     `links` and `opaque` are those of the function's name.
     """
-    record, taken, typed, made = Record(), set(), [], [library]
-
-    def inherit(used: Any) -> None:
-        if used not in taken:
-            taken.add(used)
-            if (inherited := build_of(used).record) is None:
-                raise BUILDS[used].refusal_of_callers(used.name)
-            record.inherit(inherited, used.name)
-
+    record, typed, made = Record(), [], [library]
     for step in steps:
         match step:
             case str():
@@ -135,7 +156,7 @@ def record_of(
                 record.offers.add(step)
                 record.topics.add(step.topic)
             case Used():
-                inherit(step.library)
+                record.inherit(step.library)
                 if step.flags not in (None, BUILDS[step.library].flags):
                     raise Uncacheable(f"{step.library.name} kept the options of an earlier caller")
             case Made():
@@ -151,12 +172,12 @@ def record_of(
     # Whatever library has been linked in, even behind the hooks, the record must stand for it.
     for each in (linked for part in made for linked in linked_into(part)):
         if not (each in made or each in record.callees or _is_a_sister_loop(each, record)):
-            inherit(each)
+            record.inherit(each)
     while unread := record.unread_extensions(links):  # One extension may lead to another.
         for question in unread:
             record.note(question, question.ask())
-    answered = {question.label: each.opaque for question, each in record.answers.items()}
-    _refuse_constants(typed, {**answered, **opaque})
+    answered = [(question.label, each.opaque) for question, each in record.answers.items()]
+    _refuse_constants(typed, [*answered, *opaque.items()])
     return record
 
 
@@ -171,14 +192,18 @@ def _has_low_level(subject: Any) -> bool:
     return is_a_type_class or bool(EXTENSIONS.low_level_for(subject))
 
 
-def _refuse_constants(typed: list[Any], opaque: Mapping[str, tuple[Any, ...]]) -> None:
-    """Raise `Uncacheable` if the compile gave a type to a value that we cannot describe."""
-    labels = {id(each): label for label, values in opaque.items() for each in values}
+def _refuse_constants(typed: list[Any], opaque: list[tuple[str, tuple[Any, ...]]]) -> None:
+    """Raise `Uncacheable` if the compile gave a type to a value that we cannot describe.
+
+    `opaque` has those that it could have met, by label. They are matched by class, since a module
+    may make up a new object each time that it is asked.
+    """
+    labels = {type(each): label for label, values in opaque for each in values}
     for value in typed:
-        if isinstance(value, tuple):
-            typed += value
-        elif id(value) in labels:
+        if type(value) in labels and describe_as(labels[type(value)], value).opaque:
             what = f"a {type(value).__name__}, which is not a plain value"
             if getattr(value, "nbytes", 0) > LARGEST_ARRAY:
                 what = "an array of over a megabyte, which Numba uses by its address"
-            raise Uncacheable(f"{labels[id(value)]} holds {what}")
+            raise Uncacheable(f"{labels[type(value)]} holds {what}")
+        if isinstance(value, tuple):
+            typed += value
