@@ -1,8 +1,13 @@
 """The programs that benchmarks/cache.py starts. Each leaves its result in `answer`."""
 
-CHAIN = "".join(
-    f"@numba.njit\ndef f{n}(x): return f{n - 1}(x) + {n}\nf{n}(1)\n" for n in range(1, 100)
-)
+
+def chain(length):
+    """Each function calls the last. They are compiled in order, or Python's stack would fill."""
+    links = (
+        f"@numba.njit\ndef f{n}(x): return f{n - 1}(x) + {n}\nf{n}(1)\n" for n in range(1, length)
+    )
+    return f"@numba.njit\ndef f0(x): return x\n{''.join(links)}answer = f{length - 1}(1)"
+
 
 # By name: the module that must be installed, and the program.
 PROGRAMS = {
@@ -46,7 +51,21 @@ def total(lists):
 answer = total(awkward.Array([[1.0, 2.0], [], [3.5]]))
 """,
     ),
-    "chain": ("numba", f"@numba.njit\ndef f0(x): return x\n{CHAIN}answer = f99(1)"),
+    "awkward-sums": (
+        "awkward",
+        """
+import awkward
+@numba.njit
+def sums(lists):
+    out = np.zeros(len(lists))
+    for index, each in enumerate(lists):
+        out[index] = np.asarray(each).sum()
+    return out
+answer = sums(awkward.Array([[1.0, 2.0], [], [3.5]]))
+""",
+    ),
+    "chain": ("numba", chain(100)),
+    "long-chain": ("numba", chain(500)),
     "numba-stats": (
         "numba_stats",
         """

@@ -40,14 +40,22 @@ def site_packages(environment):
     return Path(subprocess.check_output([python_in(environment), "-c", code], text=True).strip())
 
 
+def install(main, environment, *packages):
+    """Install with the main environment's pip, and compile all but the packages' own tests."""
+    pip = [python_in(main), "-m", "pip", "--python", python_in(environment)]
+    subprocess.run([*pip, "install", "-q", "--no-compile", *packages], check=True)
+    unused = r"[/\\](tests|debugpy|jedi)[/\\]"
+    compile_all = ["-m", "compileall", "-qq", "-j0", "-x", unused, site_packages(environment)]
+    subprocess.run([python_in(environment), *compile_all])  # Some ship files for other Pythons.
+
+
 def install_release(name, main, packages=None):
     """An environment with only that Numba, which borrows everything else from the main one."""
     environment = ROOT / ".releases" / f"{name}-py{sys.version_info.minor}"
     if not (environment / "complete").exists():
         venv.create(environment, clear=True, symlinks=os.name != "nt")
         wanted = ["numba", "numba-cuda"] if name == "cuda" else [f"numba=={name}.*"]
-        pip = [python_in(main), "-m", "pip", "--python", python_in(environment)]
-        subprocess.run([*pip, "install", "-q", *(packages or wanted)], check=True)
+        install(main, environment, *(packages or wanted))
         (environment / "complete").touch()
     hook = (ROOT / "src/numbaconf.pth").read_text()
     borrowed = f"{ROOT / 'src'}\n{site_packages(main)}\n{hook}"
@@ -59,8 +67,7 @@ def install_alone(name, main, packages):
     """An environment with these packages and numbaconf. It borrows nothing, so it has no Numba."""
     environment = ROOT / ".releases" / f"{name}-py{sys.version_info.minor}"
     venv.create(environment, symlinks=os.name != "nt")
-    pip = [python_in(main), "-m", "pip", "--python", python_in(environment)]
-    subprocess.run([*pip, "install", "-q", *packages, "pytest", "-e", ROOT], check=True)
+    install(main, environment, *packages, "pytest", "-e", ROOT)
     return str(python_in(environment))
 
 
@@ -94,17 +101,16 @@ def main():
         sys.exit(system.python(*pytest, *(() if names_tests else system.tests)))
 
     extras = "test" + ",test-triton" * options.triton + ",test-launchers" * options.launchers
-    subprocess.run([python, "-m", "pip", "install", "-q", "-e", f"{ROOT}[{extras}]"], check=True)
-    if options.pre:
-        upgrade = ["install", "--pre", "--upgrade", "--only-binary", ":all:", "numba", "llvmlite"]
-        subprocess.run([python, "-m", "pip", *upgrade], check=True)
-    subprocess.run([python, "-m", "compileall", "-q", ROOT / "src"], check=True)
-
     names = [name for name in RELEASES[options.releases] if name >= OLDEST]
     if left_out := sorted({*RELEASES[options.releases]} - {*names}):
         print(f"Numba {', '.join(left_out)} cannot run on this Python, and will not be tested.")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        pythons = list(pool.map(lambda name: install_release(name, environment), names))
+        pythons = pool.map(lambda name: install_release(name, environment), names)
+        install(environment, environment, "-e", f"{ROOT}[{extras}]")
+    if options.pre:
+        upgrade = ["--pre", "--upgrade", "--only-binary", ":all:", "numba", "llvmlite"]
+        install(environment, environment, *upgrade)
+    subprocess.run([python, "-m", "compileall", "-q", ROOT / "src"], check=True)
 
     environ = {**os.environ, "TEST_NUMBA_PYTHONS": os.pathsep.join(pythons)}
     if options.kernels:
