@@ -19,6 +19,7 @@ from numbaconf.adapter.anatomy import KernelsReach
 from numbaconf.adapter.compilers import Compiler
 from numbaconf.adapter.frames import FRAMES, Frame, entered
 from numbaconf.adapter.homes import is_numbas
+from numbaconf.adapter.kernel_slots import RECOMPILING
 
 # For each kind of dispatcher: where it keeps its cache, and the method that consults it.
 _SLOTS = {
@@ -30,7 +31,6 @@ _INSPECTORS = (
     *("inspect_types", "inspect_disasm_cfg", "get_annotation_info"),
     *("get_metadata", "parallel_diagnostics"),
 )
-_RECOMPILING = "_numbaconf_recompiling"  # A dispatcher has this once recompile() has been called.
 
 Saver = Callable[[Any], None]  # Takes what was compiled after a miss.
 Answer = tuple[Any, Saver | None]  # What was loaded, if anything.
@@ -84,7 +84,7 @@ class Slot:
 
     @property
     def is_recompiling(self) -> bool:
-        return _RECOMPILING in vars(self._owner)
+        return RECOMPILING in vars(self._owner)
 
     @property
     def stock_cache(self) -> Any:
@@ -121,7 +121,7 @@ class Slot:
 
     def flush(self) -> None:
         if self._handler.is_in_charge():
-            vars(self._owner)[_RECOMPILING] = True
+            vars(self._owner)[RECOMPILING] = True
         else:
             self.stock_cache.flush()
 

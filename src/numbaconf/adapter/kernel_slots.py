@@ -21,7 +21,7 @@ _DISPATCHERS = {
 }
 _CACHE = "_cache"
 _DEFERRED = "_numbaconf_wants_cache"  # cache=True was given under a mode, and no cache was made.
-_RECOMPILING = "_numbaconf_recompiling"
+RECOMPILING = "_numbaconf_recompiling"  # A dispatcher has this once recompile() has been called.
 
 
 class KernelHandler(Protocol):
@@ -52,7 +52,7 @@ class KernelSlot:
 
     @property
     def is_recompiling(self) -> bool:
-        return _RECOMPILING in vars(self.owner)
+        return RECOMPILING in vars(self.owner)
 
     @property
     def cache_path(self) -> str:
@@ -65,7 +65,7 @@ class KernelSlot:
         self._handler.save(self, kernel)
 
     def flush(self) -> None:
-        vars(self.owner)[_RECOMPILING] = True
+        vars(self.owner)[RECOMPILING] = True
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self.owner)[_CACHE], name)
