@@ -3,6 +3,7 @@
 import asyncio
 import os
 import pickle
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import Any
 from distributed import Nanny, NannyPlugin
 from distributed.comm.addressing import get_address_host
 
+from numbaconf.adapter.windows_spawn import workers_variables
 from numbaconf.config import exports
 from numbaconf.config.config import Config
 from numbaconf.config.paths import beside
@@ -118,16 +120,19 @@ def _for_children(texts: exports.Texts) -> Iterator[None]:
     A spawned worker imports the user's script, and so perhaps Numba, before it applies `nanny.env`.
     And under a LocalCluster this process is the client, whose own Numba must see no change.
     """
+    for_copies = workers_variables() if sys.platform == "win32" else {}
     _starting.update(texts.keys())
     try:
         for name in texts:
             _put(name, texts[name])
+        for_copies.update(texts)
         yield
     finally:
         _starting.subtract(texts.keys())
         for name in texts:
             if not _starting[name]:
                 _put(name, os.environ.get(name))
+                for_copies.pop(name, None)
 
 
 def _put(name: str, text: str | None) -> None:
