@@ -1,12 +1,22 @@
 """Overrides that overlap in several threads, and the workers of a forkserver."""
 
+import ctypes
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
 
 import pytest
-from support import checks_bounds, in_new_process, needs_fork, run, write
+from support import (
+    OPENMP,
+    checks_bounds,
+    in_new_process,
+    needs_fork,
+    not_on_windows,
+    only_on,
+    run,
+    write,
+)
 
 import numbaconf
 from numbaconf import override
@@ -38,6 +48,7 @@ def test_each_thread_has_its_own_count_of_threads():
     assert (numba.get_num_threads(), numbaconf.current().settings.num_threads) == (4, 4)
 
 
+@not_on_windows("count of OpenMP threads for each thread")
 @in_new_process
 def test_each_thread_has_its_own_count_for_openmp():
     os.environ["OMP_NUM_THREADS"] = "4"
@@ -51,6 +62,23 @@ def test_each_thread_has_its_own_count_for_openmp():
     for counts in ([1, 1], [2, 1]):
         for seen in overlap([{"threads": {"openmp": n}} for n in counts], count):
             assert seen == (counts, [4, 4])
+
+
+@only_on("win32", "one count of OpenMP threads for the whole process")
+@in_new_process
+def test_openmps_shared_count_is_restored_by_the_last_block_to_end():
+    openmp = ctypes.CDLL(OPENMP)
+    openmp.omp_set_num_threads(4)
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        threads, counts = (first, second), (2, 1)
+        for early, late in permutations(range(2)):
+            blocks = [override(threads={"openmp": n}) for n in counts]
+            for thread, block in zip(threads, blocks, strict=True):
+                thread.submit(block.__enter__).result()
+            threads[early].submit(blocks[early].__exit__).result()
+            assert openmp.omp_get_max_threads() == counts[late]
+            threads[late].submit(blocks[late].__exit__).result()
+            assert openmp.omp_get_max_threads() == 4
 
 
 @in_new_process

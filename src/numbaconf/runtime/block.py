@@ -1,5 +1,6 @@
 """One `override()` that is under way."""
 
+import sys
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +9,11 @@ from typing import Any
 from numbaconf.adapter.config_modules import ConfigModule
 from numbaconf.config.config import Config
 from numbaconf.config.exports import Texts
+from numbaconf.schema.own_fields import OPENMP
 from numbaconf.schema.registry import BY_ATTRIBUTE
+
+# Microsoft's OpenMP has one count for the whole process.
+_SHARED_BY_THREADS = (OPENMP,) if sys.platform == "win32" else ()
 
 
 @dataclass(eq=False)
@@ -49,8 +54,8 @@ class Block:
         This happens when blocks do not end in reverse order, as with the tasks of one event loop.
         """
         for block in later:
-            if block.thread == self.thread:
-                for name in self.counts_before.keys() & block.counts_before.keys():
+            for name in self.counts_before.keys() & block.counts_before.keys():
+                if block.thread == self.thread or name in _SHARED_BY_THREADS:
                     block.counts_before[name] = self.counts_before.pop(name)
 
 
