@@ -49,6 +49,7 @@ needs_sh = not_on_windows("POSIX shell")
 needs_signals = not_on_windows("POSIX signals")
 needs_modes = not_on_windows("POSIX owners and modes")
 needs_fifos = not_on_windows("FIFOs")
+needs_to_delete_cwd = not_on_windows("way to delete the working directory")
 needs_links = not_on_windows("symbolic links for an ordinary user")
 
 

@@ -77,7 +77,8 @@ def test_numbas_openmp_layer_leaves_the_budgets_count_to_other_libraries():
     import numba
 
     assert numba.get_num_threads() == 3
-    assert ctypes.CDLL(numba.np.ufunc.omppool.__file__).omp_get_max_threads() == 1
+    openmp = ctypes.CDLL(OPENMP if IS_WINDOWS else numba.np.ufunc.omppool.__file__)
+    assert openmp.omp_get_max_threads() == 1
 
 
 @in_new_process

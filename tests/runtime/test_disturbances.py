@@ -20,6 +20,7 @@ from support import (
     in_new_process,
     interrupt,
     needs_signals,
+    needs_to_delete_cwd,
     thorough,
     write,
 )
@@ -177,6 +178,7 @@ def test_the_watcher_never_takes_a_file_that_is_being_rewritten_in_place():
         eventually(lambda: heard)
 
 
+@needs_to_delete_cwd
 @in_new_process
 def test_without_a_working_directory_no_file_is_found():
     shutil.rmtree(os.getcwd())

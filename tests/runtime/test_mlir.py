@@ -5,7 +5,7 @@ import sys
 import textwrap
 
 import pytest
-from support import FILE, MLIR, config, findings, rules_in, run, write
+from support import FILE, MLIR, config, findings, needs_fork, rules_in, run, write
 
 from numbaconf.schema.target import Target
 
@@ -101,6 +101,7 @@ def test_what_it_read_at_import_is_pending(program):
     assert "read when numba-cuda-mlir is imported" in done.stderr
 
 
+@needs_fork
 def test_a_workers_share_of_the_threads_does_not_break_its_compiles(program):
     write("threads: {total: 6, workers: 3}")
     code = """
@@ -113,6 +114,7 @@ def test_a_workers_share_of_the_threads_does_not_break_its_compiles(program):
     assert program(code).stdout == "6 2\n"
 
 
+@needs_fork
 def test_a_reload_waits_for_its_compile_but_a_forked_child_does_not(program):
     write("activate: true")
     code = """

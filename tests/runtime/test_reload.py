@@ -8,7 +8,16 @@ import warnings
 from pathlib import Path
 
 import pytest
-from support import FILE, checks_bounds, in_new_process, on_each_release, only_on, release, write
+from support import (
+    FILE,
+    checks_bounds,
+    in_new_process,
+    needs_to_delete_cwd,
+    on_each_release,
+    only_on,
+    release,
+    write,
+)
 
 import numbaconf
 from numbaconf import current, reload_config
@@ -345,6 +354,7 @@ def test_the_jit_comes_back_unless_numbas_own_helpers_were_left_as_python():
     assert list(List([1])) == [1]
 
 
+@needs_to_delete_cwd
 @in_new_process
 def test_a_deployment_may_delete_and_recreate_the_directory():
     directory = os.getcwd()

@@ -112,7 +112,8 @@ def test_the_schema_has_exactly_the_variables_that_numba_reads():
 
 @on_each_compiler
 def test_the_defaults_are_numbas():
-    os.sched_setaffinity(0, list(os.sched_getaffinity(0))[:1])
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, list(os.sched_getaffinity(0))[:1])
     os.environ["VS_PROFILER"] = "1"
     theirs, ours = numba_reads({}, {}), numbaconf.load().as_numba()
     assert differing(ours, theirs) == {}
