@@ -144,9 +144,17 @@ class Arm(System):
     programs, packages = ("qemu-aarch64-static",), "qemu-user-static"
     conda_platform, wheel_platform = "linux-aarch64", "aarch64-manylinux_2_28"
     conda_packages = ("sysroot_linux-aarch64>=2.28", "libstdcxx", "libgomp")
-    # The settings, the probes, a lock, and a program that is compiled, stored and loaded again.
+    # The settings and their defaults, LLVM's names for CPUs, the probes, a crash, a lock, and a
+    # program that is compiled, stored and loaded again.
     tests = (
+        "tests/checks/test_values.py",
         "tests/config/test_settings.py",
+        "tests/config/test_sources.py",
+        "tests/schema/test_against_numba.py::test_the_defaults_are_numbas",
+        "tests/machine/test_launchers.py",
+        "tests/tracing/test_deaths.py::test_each_signal_has_its_next_step",
+        "tests/tracing/test_deaths.py::test_a_crash_in_a_file_whose_name_is_not_ascii",
+        "tests/cli/test_doctor.py::test_a_described_machine",
         "tests/cli/test_doctor.py::test_paths_are_tried_on_the_machine_itself",
         "tests/cli/test_doctor_libraries.py",
         "tests/cache/test_store.py::test_max_size_drops_the_least_recently_used",
