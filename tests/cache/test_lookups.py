@@ -332,3 +332,26 @@ def test_a_helper_that_python_calls_first_is_stored_if_its_caller_needs_that(sta
     warm = start(mode="requested")
     assert warm.out == "too large"
     assert [outcome for _, outcome, _ in warm.lookups] == ["off", "hit", "hit", "hit"]
+
+
+def test_code_for_a_reloaded_module_raises_its_new_class(start):
+    model = f"""
+        import math, numba
+        class Diverged(Exception): ...
+        @numba.njit
+        def solve(x):
+            for _ in range(x):  # Too long for LLVM to inline it.
+                {"; ".join(["x += int(math.sin(x) > 2)"] * 30)}
+            if x: raise Diverged(1)
+        run = numba.njit(cache=True)(lambda x: (solve(x), solve(x + 1))[0])
+    """
+    write(model, "model.py")
+    code = """
+        import importlib, model
+        for _ in range(2):
+            model.solve(0)
+            try: model.run(1)
+            except Exception as error: print(type(error) is model.Diverged)
+            importlib.reload(model)
+    """
+    assert [start(code, "requested").out for _ in range(2)] == ["True\nTrue"] * 2

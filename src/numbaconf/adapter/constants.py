@@ -4,8 +4,12 @@ Compiled code holds each exception that it may raise, with a file and a line, as
 an objmode block, and a script's own classes, as pickled copies. None of these is right in another
 process. So an entry stores them again, by reference, and when the code unpickles the old bytes it
 is given the bytes that a compile in this process would have made.
+
+A module's class is pickled by name, but Numba remembers what the name first led to. So once the
+module has been reloaded, code that holds the same bytes for the new class is not loaded.
 """
 
+import io
 from collections.abc import Iterable
 from types import FunctionType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -14,6 +18,7 @@ from numba import cloudpickle
 from numba.core import dispatcher, serialize
 
 from numbaconf.adapter.anatomy import lines_of
+from numbaconf.adapter.homes import is_released
 from numbaconf.adapter.machine_code import Unusable
 
 _COPIES = (b"cloudpickle", serialize.custom_rebuild.__name__.encode())
@@ -21,7 +26,10 @@ _dumps = serialize.dumps
 
 
 class _Meaning(NamedTuple):
-    data: bytes
+    """What some bytes in machine code stand for in this process."""
+
+    data: bytes  # What is unpickled in their place.
+    named: tuple[Any, ...] = ()  # The foreign classes and functions that it names.
     block_of: Any = None  # The function, if the data is one of its objmode blocks.
 
 
@@ -61,15 +69,15 @@ def patches() -> list[tuple[Any, str, Any]]:
 def claim(data: bytes, value: Any) -> bytes:
     """Reserve the bytes of a pickle that is being compiled in, so that they are never translated.
 
-    If loaded code already holds the same bytes with another meaning, they are made to differ.
+    If other code already holds the same bytes with another meaning, they are made to differ.
     """
-    while _MEANINGS.setdefault(data, _meaning(data, value)).data != data:
+    while _MEANINGS.setdefault(data, meaning := _meaning(data, value)) != meaning:
         data += b" "  # Unpickling stops before it.
     return data
 
 
 def portable(data: bytes, value: Any, functions: Iterable[FunctionType]) -> Any:
-    """A value to store for these bytes, or `None` if they are right in any process.
+    """A value to store for these bytes, or `None` if they can only ever mean one thing.
 
     The `functions` are those whose code an exception may be in.
     """
@@ -79,7 +87,7 @@ def portable(data: bytes, value: Any, functions: Iterable[FunctionType]) -> Any:
                 lines = lines_of(function.__code__) if function.__code__.co_filename == path else []
                 if instructions := [at for at, each in enumerate(lines) if each == line]:
                     return kind, arguments, _Place(name, function, instructions)
-    return value if is_a_copy(data) else None
+    return value if is_a_copy(data) or _MEANINGS[data].named else None
 
 
 def is_a_copy(data: bytes) -> bool:
@@ -91,12 +99,25 @@ def translate(stored: bytes, value: Any) -> bool:
     """Make stored bytes mean this value. Returns `False` if they already mean something else."""
     new = _meaning(_dumps(value), value)
     old = _MEANINGS.setdefault(stored, new)
-    return old.data == new.data or (old.block_of is not None and old.block_of is new.block_of)
+    return old == new or (old.block_of is not None and old.block_of is new.block_of)
 
 
 def _meaning(data: bytes, value: Any) -> _Meaning:
     match value:
         case tuple([dispatcher.LiftedCode() as block, _]):
             _BLOCKS.append(block)
-            return _Meaning(data, block.py_func)
-    return _Meaning(data)
+            return _Meaning(data, block_of=block.py_func)
+    return _Meaning(data, () if is_a_copy(data) else tuple(_Finder(value).named))
+
+
+class _Finder(serialize.NumbaPickler):  # type: ignore[misc]
+    """Pickles a value only to list the foreign classes and functions in it."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(io.BytesIO(), protocol=4)
+        self.named: list[Any] = []
+        self.dump(value)
+
+    def persistent_id(self, thing: Any) -> None:
+        if isinstance(thing, type | FunctionType) and not is_released(thing):
+            self.named.append(thing)
