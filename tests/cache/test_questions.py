@@ -375,7 +375,7 @@ RARER = {
     "an overload that returns one of Numba's": """
         from numba.np import arraymath
         def g(a): ...
-        overload(g)(lambda a: (arraymath.np_ptp if K == 1 else arraymath.np_count_nonzero)(a))
+        overload(g)(lambda a: (arraymath.np_ptp if K == 1 else arraymath.np_nanmean)(a))
         print(njit(lambda a: g(a))(np.arange(4.0) * 2))
     """,
     "a type whose name looks like an address": """
