@@ -378,6 +378,23 @@ RARER = {
         overload(g)(lambda a: (arraymath.np_ptp if K == 1 else arraymath.np_nanmean)(a))
         print(njit(lambda a: g(a))(np.arange(4.0) * 2))
     """,
+    "a class's attribute that is called name, in an intrinsic": """
+        class Settings: name = K
+        @intrinsic
+        def g(_):
+            return types.intp(), lambda context, *_: context.get_constant(types.intp, Settings.name)
+        print(njit(lambda: g())())
+    """,
+    "a field of Numba's own type that is given a name": """
+        make_attribute_wrapper(types.Array, ["nitems", "itemsize"][K - 1], "mine")
+        print(njit(lambda a: a.mine)(np.ones(3)))
+    """,
+    "a module that is not in sys.modules": """
+        import importlib.util
+        spec = importlib.util.spec_from_file_location("loose", "knob.py")
+        spec.loader.exec_module(loose := importlib.util.module_from_spec(spec))
+        print(njit(lambda: loose.K)())
+    """,
     "a type whose name looks like an address": """
         G = types.Opaque(f"grid10x{K}0")
         print(njit(lambda: str(G))())
@@ -470,3 +487,26 @@ def test_a_callee_that_has_come_to_call_its_caller(start):
     run = start()
     assert (run.out, run.err) == ("True False", "")
     assert "a recursion that begins in __main__.even" in run.reason("even")
+
+
+def test_a_hit_imports_no_module_that_only_an_earlier_run_used(start):
+    code = "from experiments import {} as given\nprint(njit(lambda: given.STEP)())"
+    for name in ("first", "second"):
+        write(f"print({name!r})\nSTEP = 5", f"experiments/{name}.py")
+    start(code.format("first"))
+    run = start(code.format("second"))
+    assert (run.out, run.outcomes) == ("second\n5", {"hit"})
+
+
+def test_loading_imports_no_package_that_the_program_has_not(start):
+    write("print('imported')\nclass Kind: ...", "elsewhere.py")
+    code = """
+        import sys, elsewhere
+        from numbaconf.adapter.pickling import Known, Unusable
+        stored = [Known().dumps(each) for each in (elsewhere, elsewhere.Kind)]
+        del sys.modules["elsewhere"]
+        for each in stored:
+            try: Known().loads(each)
+            except Unusable: print("refused")
+    """
+    assert start(code).out.split() == ["imported", "refused", "refused"]

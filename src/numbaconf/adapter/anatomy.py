@@ -19,14 +19,14 @@ from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 
-from numbaconf.adapter.homes import cells_of
+from numbaconf.adapter.homes import cells_of, is_numbas
 from numbaconf.adapter.targets import typing_context
 
-# What Numba notes on a type or a template as it goes; and the name, which `type_name` gives.
-_NOTES = {
-    *("_code", "_depth", "_impl_keys", "_literal_type_cache", "_value_key", "_overloads", "name"),
-    *("_compiled_overloads", "_impl_cache", "_inline_overloads", "_overload_cache"),
+# What Numba notes on a type as it goes, and the name, which `type_name` gives.
+_TYPES_NOTES = {
+    *("_code", "_depth", "_impl_keys", "_literal_type_cache", "_value_key", "_overloads", "name")
 }
+_TEMPLATES_NOTES = {"_compiled_overloads", "_impl_cache", "_inline_overloads", "_overload_cache"}
 _MACHINERY = (
     *(base.BaseContext, context.BaseContext, datamodel.DataModelManager),
     withcontexts.WithContext,
@@ -51,9 +51,10 @@ class LowLevel(NamedTuple):
 
 
 class ByReference(NamedTuple):
-    """Marks values that object mode would use themselves, so that a copy will not do.
+    """Marks objects that an entry must find again, though their content is described elsewhere.
 
-    Only strings and tuples need it. Numbers have no useful identity, and the rest are links anyway.
+    They are the strings and tuples that object mode would use themselves, and the modules that a
+    value was taken from.
     """
 
     values: tuple[Any, ...]
@@ -94,7 +95,7 @@ def values_read_by(function: FunctionType, may_load: bool = False) -> dict[str, 
     A module that makes up its attributes is left shut unless `may_load`, since looking could import
     what a dead branch never would. What a compile does take from it is a question.
     """
-    cells, values = cells_of(function), {}
+    cells, values, modules = cells_of(function), {}, []
     for scope, name, *attributes in names_read_by(function.__code__):
         if scope == "global":
             value = function.__globals__.get(name, getattr(builtins, name, UNDEFINED))
@@ -103,10 +104,11 @@ def values_read_by(function: FunctionType, may_load: bool = False) -> dict[str, 
         else:
             continue
         while attributes and isinstance(value, ModuleType) and (may_load or _is_plain(value)):
+            modules.append(value)
             name += f".{attributes[0]}"
             value = module_value(value, attributes.pop(0))
         values[f"the {scope} {name}"] = value
-    return values
+    return {**values, "a module that it names": ByReference(tuple(modules))}
 
 
 def parameters_of(function: Any) -> tuple[Any, ...]:
@@ -186,7 +188,7 @@ def type_name(kind: Any) -> str:
 
 
 def fields_of(thing: Any) -> dict[str, Any]:
-    """The attributes of a type or a template, but for what Numba notes on it as it compiles."""
+    """The attributes of one of Numba's types, but for what Numba notes on it as it compiles."""
     if type(thing) is types.Function:  # Which of its templates answers is asked at each call.
         return {"typing_key": thing.typing_key}
     if isinstance(thing, types.BoundFunction):
@@ -194,10 +196,16 @@ def fields_of(thing: Any) -> dict[str, Any]:
     return {
         name: field
         for name, field in sorted(vars(thing).items())
-        if name not in _NOTES
+        if name not in _TYPES_NOTES
         and not (name == "templates" and isinstance(thing, types.BaseFunction))
         and not isinstance(getattr(type(thing), name, None), cached_property)
     }
+
+
+def attributes_of(kind: type) -> dict[str, Any]:
+    """The attributes of a class, but for the results that Numba keeps on a typing template."""
+    notes = _TEMPLATES_NOTES if any(map(is_numbas, kind.__mro__)) else ()
+    return {name: each for name, each in sorted(vars(kind).items()) if name not in notes}
 
 
 @singledispatch

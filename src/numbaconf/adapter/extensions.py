@@ -151,9 +151,11 @@ def _is_foreign(subject: Any) -> bool:
 
 
 def _belongs_to_its_topic(registration: Registration) -> bool:
+    """Whether a registration has no foreign owner, and yet Numba's release does not fix it."""
     implementation, *subjects = registration
     is_foreign = has_foreign_code(implementation) and not _is_derived(*registration)
-    return is_foreign and not any(map(_is_foreign, subjects))
+    is_anyones = _is_made_in("make_attribute_wrapper", implementation)  # The code is Numba's.
+    return (is_foreign or is_anyones) and not any(map(_is_foreign, subjects))
 
 
 def _may_resolve(template: Any, name: str) -> bool:
@@ -165,11 +167,14 @@ def _may_resolve(template: Any, name: str) -> bool:
 
 def _is_derived(implementation: Any, subject: Any = None, *_: Any) -> bool:
     """Whether Numba registered it by itself, for an intrinsic or an overload_method."""
-    if implementation is subject:
-        return True
+    return implementation is subject or _is_made_in("._init_once.", implementation)
+
+
+def _is_made_in(place: str, implementation: Any) -> bool:
+    """Whether an implementation, or a function that it wraps, is defined inside this function."""
     cells = cells_of(implementation).values() if isinstance(implementation, FunctionType) else ()
     functions = (each for each in (implementation, *cells) if isinstance(each, FunctionType))
-    return any("._init_once." in each.__code__.co_qualname for each in functions)
+    return any(place in each.__code__.co_qualname for each in functions)
 
 
 EXTENSIONS = Extensions()

@@ -2,7 +2,7 @@
 
 An object that the entry's name or one of its answers led to is *known*, and is stored as its
 position among those. Any other function or class is stored by its importable name, or cannot be
-stored: it is never copied.
+stored: it is never copied. Loading imports no package that the program has not imported itself.
 """
 
 import copy
@@ -72,6 +72,10 @@ class _Unpickler(pickle.Unpickler):
     def persistent_load(self, position: int) -> Any:
         return self.objects[position]
 
+    def find_class(self, module: str, name: str) -> Any:
+        _module(module)
+        return super().find_class(module, name)
+
 
 class _Pickler(pickle.Pickler):
     positions: dict[int, int]
@@ -83,7 +87,7 @@ class _Pickler(pickle.Pickler):
         if is_type(thing):
             return _reduce_type(thing)
         if isinstance(thing, ModuleType) and sys.modules.get(thing.__name__) is thing:
-            return import_module, (thing.__name__,)
+            return _module, (thing.__name__,)
         if isinstance(thing, CodeType):
             return marshal.loads, (marshal.dumps(thing),)
         if isinstance(thing, MappingProxyType):
@@ -96,9 +100,8 @@ class _Pickler(pickle.Pickler):
             return bare.__reduce_ex__(5)
         if isinstance(thing, dispatcher.LiftedCode):  # An objmode block.
             return _lifted, (type(thing), thing.func_ir, thing.flags, thing._reduce_extras())
-        if isinstance(thing, serialize.ReduceMixin) and callable(
-            thing
-        ):  # Numba would store a copy.
+        if isinstance(thing, serialize.ReduceMixin) and callable(thing):
+            # Numba would store a copy.
             if path := import_path(thing):
                 return _imported, path
             raise pickle.PicklingError(f"{thing} was made while compiling")
@@ -132,8 +135,16 @@ def _random_method(thing: Any) -> tuple[str, ...] | None:
     return tuple(name.rsplit(".", 1)) if name else None
 
 
+def _module(name: str) -> ModuleType:
+    """Import a module, unless its package is one that only the storing process had a use for."""
+    package = name.partition(".")[0]
+    if package not in sys.modules and package not in sys.stdlib_module_names:
+        raise ImportError(f"{package} is not imported")
+    return import_module(name)
+
+
 def _imported(module: str, name: str) -> Any:
-    import_module(module)
+    _module(module)
     if (found := found_at(module, name)) is None:
         raise pickle.UnpicklingError(f"{module} has no {name}")
     return found

@@ -244,7 +244,7 @@ class _Walk:
             return self._all(source_digest(package), kind.__bases__, _Reader.PACKAGE)
         attributes = {
             name: each
-            for name, each in anatomy.fields_of(kind).items()
+            for name, each in anatomy.attributes_of(kind).items()
             if not _is_pythons_own(kind, name, each)
         }
         annotations = without_addresses(vars(kind).get("__annotations__"))
