@@ -395,6 +395,11 @@ RARER = {
         spec.loader.exec_module(loose := importlib.util.module_from_spec(spec))
         print(njit(lambda: loose.K)())
     """,
+    "a tuple that holds a member of a redefined enum": """
+        for step in (1, 2):
+            class Colour(enum.Enum): RED = K + step
+            print(njit(lambda: (Colour.RED, 1.5))())
+    """,
     "a type whose name looks like an address": """
         G = types.Opaque(f"grid10x{K}0")
         print(njit(lambda: str(G))())

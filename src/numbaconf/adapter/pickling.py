@@ -121,6 +121,8 @@ def _reduce_type(kind: Any) -> Any:
         return type(kind), (kind.dispatcher,)
     if type(kind).__base__ is common.SimpleIterableType and hasattr(kind, "parent"):
         return type(kind), (kind.parent,)  # It and its iterator hold each other.
+    if type(kind) is types.Tuple:  # Its dtype is shared by name, even with a reloaded module's.
+        return types.Tuple, (kind.types,)
     if type(kind) is misc.Omitted:  # It holds its value's address.
         return misc.Omitted, (kind.value,)
     if type(kind) is types.ExternalFunction:
