@@ -16,7 +16,7 @@ from types import CodeType, MappingProxyType, ModuleType
 from typing import Any
 
 from numba.core import dispatcher, environment, funcdesc, registry, serialize, types
-from numba.core.types import common, misc
+from numba.core.types import common, containers, misc
 
 from numbaconf.adapter.anatomy import Uncacheable, is_one_of_a_kind, is_type, without_addresses
 from numbaconf.adapter.homes import found_at, import_path, released_name
@@ -121,8 +121,8 @@ def _reduce_type(kind: Any) -> Any:
         return type(kind), (kind.dispatcher,)
     if type(kind).__base__ is common.SimpleIterableType and hasattr(kind, "parent"):
         return type(kind), (kind.parent,)  # It and its iterator hold each other.
-    if type(kind) is types.Tuple:  # Its dtype is shared by name, even with a reloaded module's.
-        return types.Tuple, (kind.types,)
+    if type(kind) is containers.Tuple:  # Its dtype is shared by name, even across a reload.
+        return containers.Tuple, (kind.types,)
     if type(kind) is misc.Omitted:  # It holds its value's address.
         return misc.Omitted, (kind.value,)
     if type(kind) is types.ExternalFunction:
