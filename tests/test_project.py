@@ -22,7 +22,8 @@ def test_the_sound_and_faulty_examples(monkeypatch):
     assert [each["line"] for each in findings(EXAMPLES / "faulty")] == [2, 3, 4, 5, 6, 7]
     monkeypatch.chdir(ROOT)
     shown = re.search(r"```\n(error\[.*?)```", Path("README.md").read_text(), re.DOTALL)[1]
-    assert shown in config("validate", "--numba", "0.68", "examples/faulty").stdout
+    report = config("validate", "--numba", "0.68", "examples/faulty").stdout
+    assert shown in report.replace(os.sep, "/")
 
 
 def test_the_application_starts_checking_bounds():

@@ -99,7 +99,7 @@ def test_the_schema_has_exactly_the_variables_that_numba_reads():
         folder = Path(find_spec(package).submodule_search_locations[0])
         for path in folder.rglob("*.py"):
             if not {"tests", "testing"} & set(path.relative_to(folder).parts):
-                read.update(READS.findall(path.read_text()))
+                read.update(READS.findall(path.read_text("utf-8")))
     ours = {name: each for name, each in SETTINGS.items() if each.is_read_by(target)}
     assert {name for name in read - ours.keys() if not is_foreign(name)} == set()
     if target.has_numba:
