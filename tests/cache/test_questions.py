@@ -342,6 +342,7 @@ RARER = {
         print(njit(lambda: R[0].b)())
     """,
     "the type that stands for one of Python's": """
+        warnings.simplefilter("ignore")  # Numba 0.57 warns as it compiles isinstance().
         as_numba_type.register(float, [types.float64, types.float32][K - 1])
         print(njit(lambda x: isinstance(x, float))(1.0))
     """,
