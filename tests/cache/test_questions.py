@@ -39,6 +39,17 @@ STATES = {
     "NumPy's errors": ("np.seterr(over=['warn', 'ignore'][K - 1])", "len(np.geterr()['over'])"),
     "an import": ("", "__import__('knob').K"),
 }
+INTRINSIC = """
+@intrinsic
+def g(_):
+    return types.intp(), lambda context, *_: context.get_constant(types.intp, {reading})
+print(njit(lambda: g())())
+"""
+HIDDEN_STATES = {
+    "a member's private attribute": ("E = enum.Enum('E', 'A')\nE.A._k = K", "E.A._k"),
+    "a metaclass": ("C = type('Meta', (type,), {'k': K})('C', (), {})", "C.k"),
+    "a function's new name": ("def h(): ...\nh.__name__ = 'h' * K", "len(h.__name__)"),
+}
 PROGRAMS = {
     **{
         f"an overload reads {name}": setup + OVERLOAD.format(reading=reading, inline="never")
@@ -64,6 +75,26 @@ PROGRAMS = {
             return last
         f(4), f(np.int32(4))
         print(["do_scheduling" in code for code in f.inspect_llvm().values()])
+    """,
+    "a wrapper that Numba takes for a jitted function": """
+        one, two = njit(lambda: 1), njit(lambda: 2)
+        one.__qualname__, two.__qualname__ = "one", "two"
+        class Wrapper:
+            _numba_type_ = numba.typeof([one, two][K - 1])
+        g = Wrapper()
+        print(njit(lambda: g())())
+    """,
+    "an inner function raises a class's attribute": """
+        class Errors:
+            Bad = [KeyError, ValueError][K - 1]
+        @njit
+        def f(x):
+            def check():
+                if x:
+                    raise Errors.Bad
+            check()
+        try: f(1)
+        except Exception as error: print(repr(error))
     """,
     "a module that is passed": """
         import knob
@@ -401,6 +432,46 @@ RARER = {
             class Colour(enum.Enum): RED = K + step
             print(njit(lambda: (Colour.RED, 1.5))())
     """,
+    "a structref whose type is made in a function": """
+        from numba.experimental import structref
+        def make():
+            @structref.register
+            class Kind(types.StructRef): ...
+            class Proxy(structref.StructRefProxy): ...
+            structref.define_proxy(Proxy, Kind, ["a"])
+            return Proxy
+        Box = make()
+        print(njit(lambda: Box(K).a)())
+    """,
+    "an inlined function behind a proxy": """
+        class Proxy:
+            def __getattr__(self, name): return getattr(inlined, name)
+        inlined, g = njit(inline="always")(lambda: K), Proxy()
+        print(njit(lambda: g())())
+    """,
+    "one of Numba's own typeof functions is replaced": """
+        njit(lambda: 0)()
+        if K == 2:
+            typeof_impl.register(float)(lambda *_: types.float32)
+        print(njit(lambda: 0.1)())
+    """,
+    "a typeof function for a base class": """
+        if K == 2:
+            typeof_impl.register(np.floating)(lambda *_: types.float64)
+        G = np.float32(0.1)
+        print(njit(lambda: G * G)())
+    """,
+    "a function that borrows the name of one of NumPy's": """
+        warnings.simplefilter("ignore")
+        def g(a): ...
+        overload(g)(lambda a: lambda a: -1.0)
+        g.__name__, g.__module__ = ["mine", "sum"][K - 1], "numpy"
+        print(njit(parallel=True)(lambda a: g(a))(np.ones(3)))
+    """,
+    **{
+        f"an intrinsic reads {name}": setup + INTRINSIC.format(reading=reading)
+        for name, (setup, reading) in HIDDEN_STATES.items()
+    },
     "a type whose name looks like an address": """
         G = types.Opaque(f"grid10x{K}0")
         print(njit(lambda: str(G))())
@@ -516,3 +587,42 @@ def test_loading_imports_no_package_that_the_program_has_not(start):
             except Unusable: print("refused")
     """
     assert start(code).out.split() == ["imported", "refused", "refused"]
+
+
+def test_an_intrinsic_that_takes_the_address_of_an_array_is_not_stored(twice):
+    code = """
+        A = np.zeros(1)
+        @intrinsic
+        def address(_):
+            return types.intp(), lambda c, *_: c.get_constant(types.intp, A.ctypes.data)
+        print(njit(lambda: address())() == A.ctypes.data)
+    """
+    run = twice(PRELUDE + textwrap.dedent(code), K="1")
+    assert "the address of an array" in run.reason("<lambda>")
+
+
+NESTED = """
+@register_jitable(parallel=True)
+def count(n):
+    total = 0
+    for i in numba.prange(n):
+        total += 1
+    return total
+@njit(parallel=True)
+def nested(n):
+    total = 0
+    for i in numba.prange(n):
+        total += count(n)
+    return total
+direct = njit(error_model="numpy")(lambda n: count(n))
+warnings.simplefilter("ignore")
+print([direct, nested][K - 1](1000))
+"""
+
+
+def test_a_parallel_helper_is_serial_in_a_parallel_loop(start):
+    """The workqueue layer ends the process if one parallel loop starts inside another."""
+    threads = {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": "2"}
+    runs = [start(PRELUDE + NESTED, K=knob, **threads) for knob in "1212"]
+    assert [each.out for each in runs] == ["1000", "1000000"] * 2
+    assert runs[2].outcomes == runs[3].outcomes == {"hit"}

@@ -11,7 +11,6 @@ from numba.core import (
     dispatcher,
     types,
 )
-from numba.core.targetconfig import ConfigStack
 from numba.stencils.stencil import StencilFunc
 
 from numbaconf.adapter.anatomy import LowLevel
@@ -19,6 +18,7 @@ from numbaconf.adapter.compilers import compiler_for, spell_flags
 from numbaconf.adapter.extensions import topic_of
 from numbaconf.adapter.frames import Refusal, Used
 from numbaconf.adapter.homes import has_foreign_code, is_numbas
+from numbaconf.adapter.inheritance import Inheritance
 from numbaconf.adapter.offers import Offer, template_name, try_builtin
 from numbaconf.adapter.questions import (
     Asked,
@@ -83,13 +83,13 @@ def _note_call(
         frame.steps.append(Offer(topic, route, arguments, keywords, name))
         return
     if body:
-        inlining = type(winner)._inline
-        answer: Any = template_name(winner), body.py_func, inlining, tuple(body.overloads.values())
+        code = body.py_func, type(winner)._inline, tuple(body.overloads.values())
+        answer: Any = template_name(winner), *code, result.return_type
     elif hasattr(winner, "_definition_func"):  # An intrinsic.
         answer = result, LowLevel(winner.get_impl_key(result))
     else:
         answer = result
-    question = Call(callee, arguments, keywords, ConfigStack.top_or_none(), route)
+    question = Call(callee, arguments, keywords, Inheritance.now(), route)
     frame.steps.insert(start, Asked(question, answer))
 
 
@@ -155,9 +155,7 @@ def on_jitted_call(
             flags = None if is_a_body else spell_flags(compiler_for(function).flags())
             frame.steps += [Used(result.library, flags)] if result else []
         elif not is_a_body:
-            question = Call(
-                callee, tuple(args), tuple(dict(kws).items()), ConfigStack.top_or_none()
-            )
+            question = Call(callee, tuple(args), tuple(dict(kws).items()), Inheritance.now())
             frame.steps.append(Asked(question, (signature, result)))
 
 
@@ -171,9 +169,7 @@ def on_method_call(
         return signature
     finally:
         if not hasattr(callee.template, "_overload_func") and has_foreign_code(callee.template):
-            question = Call(
-                callee, tuple(args), tuple(dict(kws).items()), ConfigStack.top_or_none()
-            )
+            question = Call(callee, tuple(args), tuple(dict(kws).items()), Inheritance.now())
             frame.steps.insert(start, Asked(question, signature))
 
 
@@ -184,9 +180,7 @@ def on_jitted_value(frame: Any, original: Any, function: Any, signature: Any) ->
         result = original(function, signature)
         return result
     finally:
-        frame.steps.append(
-            Asked(CompiledFor(function, signature, ConfigStack.top_or_none()), result)
-        )
+        frame.steps.append(Asked(CompiledFor(function, signature, Inheritance.now()), result))
 
 
 def on_ufunc_loop(frame: Any, original: Any, ufunc: Any, arguments: Any) -> Any:

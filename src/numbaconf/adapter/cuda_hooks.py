@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from numba.core import target_extension
 from numba.cuda import codegen, dispatcher, models, target
-from numba.cuda.core import base, bytecode, interpreter, rewrites, sigutils
+from numba.cuda.core import base, bytecode, consts, interpreter, rewrites, sigutils
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.dispatcher import CUDADispatcher
@@ -43,7 +43,7 @@ class CudaCache:
         self._handler, self._kernels = handler, kernels
         self._scattered_in: int | None = None  # The id of a process.
         patches = recording.patches_for(
-            templates, context, interpreter, base, codegen.CUDACodeLibrary
+            templates, context, interpreter, consts, base, codegen.CUDACodeLibrary
         )
         copies = target.CUDATypingContext, "resolve_value_type", value_hooks.on_device_copy
         patches.append(recording.as_patch(copies))

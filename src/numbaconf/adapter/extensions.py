@@ -59,6 +59,7 @@ class Extensions:
         self._by_topic = _Index(_belongs_to_its_topic)
         self._by_owner = _Index(lambda registration: not _is_derived(*registration))
         self._counts: dict[int, int] = defaultdict(int)
+        self._copies: dict[int, dict[Any, Any]] = {}
 
     def typers_for(self, topic: str) -> list[type]:
         """The foreign typing templates that may answer a call or an attribute."""
@@ -103,16 +104,23 @@ class Extensions:
                 yield EVERYTHING, (code, *kinds)
         boxing = (pythonapi._boxers, pythonapi._unboxers, pythonapi._reflectors)
         for table in (target.models._handlers, *(each.functions for each in boxing)):
-            yield from ((EVERYTHING, (table[kind], kind)) for kind in self._new(table))
-        for kind in self._new(target.typeof.registry):
+            yield from ((EVERYTHING, (table[kind], kind)) for kind in self._changed(table))
+        for kind in self._changed(target.typeof.registry):
             yield _label(kind), (target.typeof.registry[kind], kind)
         for classes in target.rewrites.rewrites.values():
             yield from ((EVERYTHING, (rewrite,)) for rewrite in self._new(classes))
 
-    def _new(self, items: Any) -> list[Any]:
-        """The end of a list or a dict that has not been seen yet. Numba only ever appends."""
+    def _new(self, items: list[Any]) -> list[Any]:
+        """The end of a list that has not been seen yet. Numba only ever appends."""
         start, self._counts[id(items)] = self._counts[id(items)], len(items)
-        return list(items)[start:] if start < len(items) else []
+        return items[start:]
+
+    def _changed(self, table: Any) -> list[Any]:
+        """The keys that a table has gained since the last time, or has another value for."""
+        if table == (before := self._copies.get(id(table), {})):
+            return []
+        self._copies[id(table)] = dict(table)
+        return [key for key, value in table.items() if before.get(key) is not value]
 
 
 def topic_of(subject: Any) -> str | None:

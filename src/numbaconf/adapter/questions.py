@@ -4,14 +4,13 @@ A question is asked again by making the same call into Numba, with the hooks of 
 listening, so an answer is worked out by one piece of code both times.
 """
 
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType
 from typing import Any, Literal, NamedTuple
 
 from numba import njit
 from numba.core import registry, sigutils, types
-from numba.core.targetconfig import ConfigStack
 from numba.core.typing.asnumbatype import as_numba_type
 
 from numbaconf.adapter.anatomy import (
@@ -25,6 +24,7 @@ from numbaconf.adapter.anatomy import (
 from numbaconf.adapter.extensions import EXTENSIONS
 from numbaconf.adapter.frames import FRAMES
 from numbaconf.adapter.homes import written_function
+from numbaconf.adapter.inheritance import Inheritance
 from numbaconf.adapter.machine_code import GeneratorLibrary
 from numbaconf.adapter.targets import typing_context
 from numbaconf.findings import CacheMissError
@@ -66,7 +66,7 @@ class Call(Question):
     callee: Any  # A type; or, on the builtin route, a key such as "getiter".
     arguments: tuple[Any, ...]
     keywords: Keywords
-    flags: Any = field(hash=False)  # The callee inherits some of them.
+    inheritance: Inheritance = field(hash=False)
     route: Route = "function"
 
     @property
@@ -77,7 +77,7 @@ class Call(Question):
 
     def pose(self) -> None:
         arguments, keywords = tuple(map(ValueArgument.open, self.arguments)), dict(self.keywords)
-        with under_flags(self.flags):
+        with self.inheritance.in_force():
             if self.route == "builtin":
                 typing_context()._resolve_builtin_function_type(self.callee, arguments, keywords)
             else:
@@ -90,14 +90,14 @@ class CompiledFor(Question):
 
     dispatcher: Any
     signature: Any
-    flags: Any = field(hash=False)
+    inheritance: Inheritance = field(hash=False)
 
     @property
     def label(self) -> str:
         return f"the callee {name_of(self.dispatcher)}"
 
     def pose(self) -> None:
-        with under_flags(self.flags):
+        with self.inheritance.in_force():
             self.dispatcher.get_compile_result(self.signature)
 
 
@@ -137,22 +137,22 @@ class Attribute(Question):
 
     kind: Any
     name: str
-    flags: Any = field(hash=False)
+    inheritance: Inheritance = field(hash=False)
 
     @property
     def label(self) -> str:
         return f"the attribute {self.name} of {without_addresses(self.kind)}"
 
     def pose(self) -> None:
-        with under_flags(self.flags):
+        with self.inheritance.in_force():
             typing_context().find_matching_getattr_template(self.kind, self.name)
 
 
 @dataclass(frozen=True)
 class ModuleValue(Question):
-    """What does a module hold under a name?"""
+    """What does a module, or a class that is used as one, hold under a name?"""
 
-    module: ModuleType
+    module: Any
     name: str
 
     @property
@@ -219,7 +219,7 @@ class InnerFunction(Question):
 
 @dataclass(frozen=True)
 class TypeOf(Question):
-    """What does Numba take a foreign callable for?"""
+    """What does Numba take a foreign callable for, or a wrapper around a jitted function?"""
 
     value: Any = field(hash=False)
 
@@ -292,11 +292,6 @@ class ValueArgument:
     @staticmethod
     def open(argument: Any) -> Any:
         return argument.value if isinstance(argument, ValueArgument) else argument
-
-
-def under_flags(flags: Any) -> AbstractContextManager[Any]:
-    """A context in which Numba types calls as it would for a caller with these flags, if any."""
-    return ConfigStack().enter(flags) if flags else nullcontext()
 
 
 def name_of(thing: Any) -> str:

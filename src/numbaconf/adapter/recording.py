@@ -12,6 +12,7 @@ from typing import Any
 from numba.core import (
     base,
     codegen,
+    consts,
     dispatcher,
     interpreter,
     serialize,
@@ -47,12 +48,12 @@ def patches() -> list[Patch]:
         (untyped_passes, "convert_code_obj_to_function", value_hooks.on_inner_function),
         (StencilFunc, "__init__", value_hooks.on_inner_stencil),
     ]
-    own = patches_for(templates, context, interpreter, base, codegen.CPUCodeLibrary)
+    own = patches_for(templates, context, interpreter, consts, base, codegen.CPUCodeLibrary)
     return [*own, *map(as_patch, hooks)]
 
 
 def patches_for(
-    templates: Any, context: Any, interpreter: Any, base: Any, library: type
+    templates: Any, context: Any, interpreter: Any, consts: Any, base: Any, library: type
 ) -> list[Patch]:
     """The hooks in those of Numba's modules that numba-cuda has its own copies of."""
     overloads = templates._OverloadFunctionTemplate
@@ -69,6 +70,7 @@ def patches_for(
         (context.BaseContext, "resolve_module_constants", value_hooks.on_module_value),
         (context.BaseContext, "resolve_value_type", value_hooks.on_value),
         (interpreter.Interpreter, "interpret", value_hooks.on_bytecode),
+        (consts.ConstantInference, "_infer_getattr", value_hooks.on_inferred_attribute),
         (base.BaseContext, "get_function", value_hooks.on_lowering),
         (base.BaseContext, "get_getattr", value_hooks.on_attribute_lowering),
         (library, "__init__", value_hooks.on_library),

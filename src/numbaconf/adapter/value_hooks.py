@@ -7,10 +7,7 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
-from numba.core import (
-    errors,
-    types,
-)
+from numba.core import errors, types
 from numba.core.targetconfig import ConfigStack
 
 from numbaconf.adapter import constants
@@ -18,6 +15,7 @@ from numbaconf.adapter.anatomy import inner_code_of
 from numbaconf.adapter.extensions import topic_of
 from numbaconf.adapter.frames import FRAMES, Circular, Made, Pickled, Typed
 from numbaconf.adapter.homes import cells_of, has_foreign_code, is_numbas, is_released
+from numbaconf.adapter.inheritance import Inheritance
 from numbaconf.adapter.offers import Offer, class_of, template_name
 from numbaconf.adapter.questions import (
     Asked,
@@ -50,7 +48,7 @@ def on_attribute(frame: Any, original: Any, context: Any, kind: Any, name: str) 
             ]
             function = getattr(options[0], "__func__", None)
             answer = winner and (template_name(winner), found["return_type"], function, options[1])
-            question = Attribute(kind, name, ConfigStack.top_or_none())
+            question = Attribute(kind, name, Inheritance.now())
             frame.steps.insert(start, Asked(question, answer))
         elif name != "__call__" or winner:  # Numba looks for that in vain before every call.
             offer = Offer(f".{name}", "attribute", (kind,), (), winner and template_name(winner))
@@ -80,12 +78,22 @@ def on_value(frame: Any, original: Any, context: Any, val: Any) -> Any:
         _refuse_circles(kind.dispatcher)
         if question := frame.made.pop(getattr(val, "py_func", None), None):
             frame.steps.append(Asked(question, val))
+        elif kind.dispatcher is not val:
+            frame.steps.append(Asked(TypeOf(val), kind))
     elif type(val) not in _SCALARS and getattr(kind, "typing_key", None) is not val:
         frame.steps.append(Typed(val))
         if callable(val) and not isinstance(val, types.Type) and topic_of(val) is None:
             frame.steps.append(Asked(TypeOf(val), kind))
-    frame.steps += filter(None, [topic_of(type(val))])
+    frame.steps += filter(None, map(topic_of, type(val).__mro__))
     return kind
+
+
+def on_inferred_attribute(frame: Any, original: Any, inference: Any, owner: Any, read: Any) -> Any:
+    """An attribute is taken for a constant before any typing, as in `raise Errors.Missing`."""
+    if isinstance(owner, ModuleType | type) and not (frame.is_numbas and is_released(owner)):
+        question = ModuleValue(owner, read.attr)
+        frame.steps.append(Asked(question, question.ask()))
+    return original(inference, owner, read)
 
 
 def on_device_copy(frame: Any, original: Any, context: Any, val: Any) -> Any:

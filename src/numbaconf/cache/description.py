@@ -53,6 +53,7 @@ _COMPILER_NAMES = (
     *("llvmlite.ir.", "math.", "cmath.", "operator.", "_operator.", "itertools."),
     *("collections.", "contextlib.", "functools.", "_functools."),
 )
+_ADDRESS_OF_AN_ARRAY = {"ctypes", "__array_interface__", "__array_struct__"}
 _BUILTINS = {
     *(abs, all, any, callable, chr, divmod, format, getattr, hasattr, isinstance, issubclass),
     *(iter, len, max, min, next, ord, pow, print, round, setattr, sorted, sum),
@@ -84,6 +85,8 @@ def describe(value: object) -> Description:
     """
     walk = _Walk()
     digest = digest_of(walk.text(value, _Reader.COMPILER))
+    if walk.takes_addresses and any(isinstance(each, np.ndarray) for each in walk.links):
+        raise Uncacheable("may use the address of an array while Numba compiles")
     return Description(digest, tuple(walk.links), tuple(walk.opaque))
 
 
@@ -105,6 +108,7 @@ class _Walk:
     def __init__(self) -> None:
         self.links: list[Any] = []
         self.opaque: list[Any] = []
+        self.takes_addresses = False  # An array's content does not cover its address.
         self._seen: dict[tuple[int, _Reader], tuple[int, Any]] = {}
         self._budget = _MOST_VALUES
 
@@ -156,7 +160,7 @@ class _Walk:
         if parts := anatomy.parts_of_value(value):
             return self._all("numba", parts, _Reader.NUMBA)
         if issubclass(kind, enum.Enum):
-            extras = {k: v for k, v in vars(value).items() if not k.startswith("_")}
+            extras = {k: v for k, v in vars(value).items() if not _is_a_sunder(k)}
             is_extension = reader is _Reader.EXTENSION
             return self._all_plain(
                 "member", (kind, value.name, value.value, is_extension and extras), reader
@@ -248,17 +252,20 @@ class _Walk:
             if not _is_pythons_own(kind, name, each)
         }
         annotations = without_addresses(vars(kind).get("__annotations__"))
-        bases = [each for each in kind.__bases__ if not released_name(each)]
+        bases = [each for each in (*kind.__bases__, type(kind)) if not released_name(each)]
         return self._all("body", (attributes, annotations, bases), _Reader.EXTENSION)
 
     def _function(self, function: FunctionType, reader: _Reader) -> str:
         self.links.append(function)
         if reader not in _LOW_LEVEL:
-            return f"function:{function.__qualname__}"
+            return f"function:{_names_of(function)}"
         if is_released(function):  # A wrapper from the standard library.
             return self._all(function.__code__.co_qualname, [cells_of(function)], reader)
         values = anatomy.values_read_by(function, may_load=True)
-        own = function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)
+        defaults = function.__defaults__, function.__kwdefaults__
+        own = function.__code__, _names_of(function), function.__doc__, defaults, vars(function)
+        for code in (function.__code__, *anatomy.inner_code_of(function.__code__)):
+            self.takes_addresses |= not _ADDRESS_OF_AN_ARRAY.isdisjoint(code.co_names)
         if package := installed_package(function):
             # Its source covers the functions that it calls, but not what was worked out as it ran.
             constants = self.text(tuple(values.values()), _Reader.COMPILER)
@@ -292,6 +299,20 @@ def _is_pythons_own(kind: type, name: str, value: Any) -> bool:
         return False
     is_generated = name.startswith("__") or issubclass(kind, enum.Enum | tuple)
     return is_generated and not has_foreign_code(value)
+
+
+def _is_a_sunder(name: str) -> bool:
+    """Whether a name is one that `enum` keeps for itself, as `_value_` is."""
+    return name.startswith("_") and name.endswith("_")
+
+
+def _names_of(function: FunctionType) -> tuple[Any, ...]:
+    """What a function calls itself, by which `parallel=True` knows NumPy's functions.
+
+    Its module counts only if that is borrowed, so that a script's function may be imported later.
+    """
+    borrowed = function.__module__ != home_of(function) and function.__module__
+    return function.__name__, function.__qualname__, borrowed
 
 
 def _reader_of(kind: type) -> _Reader:

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from numbaconf.adapter import constants
 from numbaconf.adapter.anatomy import Uncacheable
 from numbaconf.adapter.extensions import EXTENSIONS
+from numbaconf.adapter.inheritance import Inheritance
 from numbaconf.adapter.machine_code import Unusable
 from numbaconf.adapter.offers import Offer
 from numbaconf.adapter.pickling import Known
-from numbaconf.adapter.questions import LowLevelCode, Question, Source, under_flags
+from numbaconf.adapter.questions import LowLevelCode, Question, Source
 from numbaconf.cache.description import digest_of
 from numbaconf.cache.name import describe_as, digest_with_links
 from numbaconf.cache.record import BUILDS, Record
@@ -89,7 +90,7 @@ class Manifest(NamedTuple):
         for question in record.unread_extensions(known.objects):
             raise Changed(f"{question.label} was registered")
         if any(map(EXTENSIONS.typers_for, self.topics)):
-            with under_flags(flags):
+            with Inheritance.now()._replace(flags=flags).in_force():
                 for offer in known.loads(self.offers):
                     if EXTENSIONS.typers_for(offer.topic) and offer.is_taken_over():
                         raise Changed(f"an overload has taken over {offer.topic}")

@@ -9,6 +9,7 @@ import numbaconf
 from numbaconf.adapter import compilers, targets
 from numbaconf.adapter.anatomy import Uncacheable, source_of
 from numbaconf.adapter.compilers import Compiler
+from numbaconf.adapter.inheritance import Inheritance
 from numbaconf.adapter.pickling import Known
 from numbaconf.cache.description import Description, describe, digest_of, source_digest
 from numbaconf.schema.registry import SETTINGS
@@ -47,6 +48,7 @@ def name_for(compiler: Compiler, signature: Any, flags: Any) -> Name:
         **compiler.platform(),
         **settings(),
         "an option, perhaps inherited from the caller,": compilers.spell_flags(flags),
+        "whether it is called in a parallel loop": Inheritance.now().is_in_a_parallel_loop,
     }
     values = {
         "the decorator": compiler.decorator(),

@@ -1,0 +1,30 @@
+"""What a function's compile takes over from the compile that calls it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+from numba.core.targetconfig import ConfigStack
+from numba.parfors import parfor
+
+
+class Inheritance(NamedTuple):
+    """The state of the compiler at a call. A question about that call is asked in the same."""
+
+    flags: Any  # The caller's, if any. A callee takes some of them, such as fastmath.
+    is_in_a_parallel_loop: bool  # Numba then compiles a parallel callee as a serial one.
+
+    @classmethod
+    def now(cls) -> "Inheritance":
+        return cls(ConfigStack.top_or_none(), bool(parfor.sequential_parfor_lowering))
+
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        """A context in which Numba types calls as it did when this was taken."""
+        before = parfor.sequential_parfor_lowering
+        parfor.sequential_parfor_lowering = self.is_in_a_parallel_loop
+        try:
+            with ConfigStack().enter(self.flags) if self.flags else nullcontext():
+                yield
+        finally:
+            parfor.sequential_parfor_lowering = before
