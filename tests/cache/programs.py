@@ -242,7 +242,7 @@ LINKS = {
     """,
     "C function": """
         import ctypes, ctypes.util
-        g = getattr(ctypes.CDLL(ctypes.util.find_library("m")), "$sin|cos$")
+        g = getattr(ctypes.CDLL(ctypes.util.find_library("m") or "ucrtbase"), "$sin|cos$")
         g.argtypes, g.restype = [ctypes.c_double], ctypes.c_double
         f = njit(lambda x: INNER(x) + g(1.0))
     """,
