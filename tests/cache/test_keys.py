@@ -255,6 +255,7 @@ def g(context):
         ("g = numba.cfunc('f8()')(lambda: 1.0)", "the global g holds a CFunc"),
         ("g = numba.cfunc('f8()')(lambda: 1.0).ctypes", "not a plain value"),
         ("class Odd(float): _numba_type_ = numba.float64\nK = Odd(1)\ng = njit(lambda: K)", "Odd"),
+        ("class Odd(np.float64): ...\nK = Odd(1)\ng = njit(lambda: K)", "holds a Odd"),
         (
             "class Metres(float): ...\nclass E(enum.Enum): A = Metres(1)\n"
             "g = njit(lambda: E.A.value)",

@@ -47,6 +47,23 @@ print(njit(lambda: g())())
 """
 HIDDEN_STATES = {
     "a member's private attribute": ("E = enum.Enum('E', 'A')\nE.A._k = K", "E.A._k"),
+    "a table on an enum": ("E = enum.Enum('E', 'A')\nE.COST = {'A': K}", "E.COST['A']"),
+    "a tuple under a special name": ("class C: __layout__ = (K,)", "C.__layout__[0]"),
+    "a namedtuple's class": ("P = collections.namedtuple('P', 'a', defaults=[K])", "P().a"),
+    "a namedtuple's property": (
+        "class P(collections.namedtuple('P', 'a')):\n k = property(lambda _: K)",
+        "P(0).k",
+    ),
+    "a namedtuple's extra": (
+        "class P(collections.namedtuple('P', 'a')): ...\np = P(0)\np.k = K",
+        "p.k",
+    ),
+    "a dtype's metadata": ("D = np.dtype('f8', metadata={'k': K})", "D.metadata['k']"),
+    "a defaultdict": ("D = collections.defaultdict(lambda: K)", "D.copy()[0]"),
+    "a type's private field": (
+        "class T(types.Type): ...\nt = T('t')\nt._depth = K",
+        "t._depth",
+    ),
     "a metaclass": ("C = type('Meta', (type,), {'k': K})('C', (), {})", "C.k"),
     "a function's new name": ("def h(): ...\nh.__name__ = 'h' * K", "len(h.__name__)"),
 }
@@ -443,6 +460,29 @@ RARER = {
         Box = make()
         print(njit(lambda: Box(K).a)())
     """,
+    "globals that are made up": """
+        class Globals(dict):
+            def __missing__(self, name): return K
+        print(njit(eval("lambda: ANY", Globals(__name__="__main__")))())
+    """,
+    "a typeof function for the items of a tuple": """
+        if K == 2:
+            typeof_impl.register(np.floating)(lambda *_: types.float64)
+        G = ((np.float32(0.1), 1),)
+        print(njit(lambda: G[0][0] * G[0][0])())
+    """,
+    "an intrinsic imports from its own package": """
+        import knob, pathlib
+        pathlib.Path("kit").mkdir(exist_ok=True)
+        pathlib.Path("kit/knob.py").write_text(f"K = {K}")
+        pathlib.Path("kit/__init__.py").write_text(
+            "from . import knob\\ndef emit(context, _, signature, __):\\n"
+            " from .knob import K\\n return context.get_constant(signature.return_type, K)")
+        knob.K = 0
+        from kit import emit
+        g = intrinsic(lambda _: (types.intp(), emit))
+        print(njit(lambda: g())())
+    """,
     "an inlined function behind a proxy": """
         class Proxy:
             def __getattr__(self, name): return getattr(inlined, name)
@@ -626,3 +666,21 @@ def test_a_parallel_helper_is_serial_in_a_parallel_loop(start):
     runs = [start(PRELUDE + NESTED, K=knob, **threads) for knob in "1212"]
     assert [each.out for each in runs] == ["1000", "1000000"] * 2
     assert runs[2].outcomes == runs[3].outcomes == {"hit"}
+
+
+@pytest.mark.parametrize(
+    "value", ["np.nan", "range(3)", "np.float32(1)", "type('Length', (np.float64,), {})(1)"]
+)
+def test_object_mode_gets_an_outer_variable_itself(twice, value):
+    code = f"""
+        def make(value):
+            held = [value]
+            @njit
+            def f():
+                with numba.objmode(is_itself="boolean"):
+                    is_itself = held[0] is value
+                return is_itself
+            return f
+        print(make({value})())
+    """
+    assert twice(code).out == "True"

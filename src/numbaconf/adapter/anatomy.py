@@ -23,9 +23,8 @@ from numbaconf.adapter.homes import cells_of, is_numbas
 from numbaconf.adapter.targets import typing_context
 
 # What Numba notes on a type as it goes, and the name, which `type_name` gives.
-_TYPES_NOTES = {
-    *("_code", "_depth", "_impl_keys", "_literal_type_cache", "_value_key", "_overloads", "name")
-}
+_TYPES_NOTES = {"_code", "_literal_type_cache", "name"}
+_OWN_TYPES_NOTES = {*_TYPES_NOTES, "_depth", "_impl_keys", "_value_key", "_overloads"}
 _TEMPLATES_NOTES = {"_compiled_overloads", "_impl_cache", "_inline_overloads", "_overload_cache"}
 _MACHINERY = (
     *(base.BaseContext, context.BaseContext, datamodel.DataModelManager),
@@ -35,7 +34,6 @@ _ADDRESS = re.compile(r"(\b0x|#)[0-9a-fA-F]{7,}")
 _READS = {
     **dict.fromkeys(("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"), "global"),
     **dict.fromkeys(("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"), "variable"),
-    "IMPORT_NAME": "import",
 }
 UNDEFINED = "<not defined>", ...
 
@@ -53,8 +51,8 @@ class LowLevel(NamedTuple):
 class ByReference(NamedTuple):
     """Marks objects that an entry must find again, though their content is described elsewhere.
 
-    They are the strings and tuples that object mode would use themselves, and the modules that a
-    value was taken from.
+    They are the outer variables, which object mode uses themselves, and the modules that a value
+    was taken from.
     """
 
     values: tuple[Any, ...]
@@ -81,9 +79,7 @@ def source_of(function: FunctionType, with_place: bool = False) -> dict[str, Any
             tuple((function.__kwdefaults__ or {}).items()),
         ),
         "the parameters": _declares_parameters(function) and parameters_of(function),
-        "the outer variables": ByReference(
-            tuple(each for each in cells_of(function).values() if type(each) in (str, bytes, tuple))
-        ),
+        "the outer variables": ByReference(tuple(cells_of(function).values())),
         "the place in the file": with_place and (code.co_filename, tuple(lines_of(code))),
         **values_read_by(function),
     }
@@ -98,7 +94,7 @@ def values_read_by(function: FunctionType, may_load: bool = False) -> dict[str, 
     cells, values, modules = cells_of(function), {}, []
     for scope, name, *attributes in names_read_by(function.__code__):
         if scope == "global":
-            value = function.__globals__.get(name, getattr(builtins, name, UNDEFINED))
+            value = _global_of(function, name)
         elif scope == "variable" and name in function.__code__.co_freevars:
             value = cells.get(name, UNDEFINED)
         else:
@@ -109,6 +105,13 @@ def values_read_by(function: FunctionType, may_load: bool = False) -> dict[str, 
             value = module_value(value, attributes.pop(0))
         values[f"the {scope} {name}"] = value
     return {**values, "a module that it names": ByReference(tuple(modules))}
+
+
+def _global_of(function: FunctionType, name: str) -> Any:
+    try:
+        return function.__globals__[name]  # Unlike `get`, this lets a dict's subclass make it up.
+    except KeyError:
+        return getattr(builtins, name, UNDEFINED)
 
 
 def parameters_of(function: Any) -> tuple[Any, ...]:
@@ -144,8 +147,13 @@ def names_read_by(code: CodeType) -> list[tuple[str, ...]]:
     """The outer names that code reads or imports, as in ("global", "np", "linalg", "norm")."""
     reads: list[tuple[str, ...]] = []
     is_reading = False
-    for each in dis.get_instructions(code):
-        if each.opname in _READS:
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    for position, each in enumerate(instructions):
+        if each.opname == "IMPORT_NAME":
+            dots = "." * instructions[position - 2].argval  # Those of a relative import.
+            reads.append(("import", dots + each.argval))
+            is_reading = False
+        elif each.opname in _READS:
             reads.append((_READS[each.opname], each.argval))
             is_reading = True
         elif is_reading and each.opname in ("LOAD_ATTR", "LOAD_METHOD"):
@@ -153,7 +161,7 @@ def names_read_by(code: CodeType) -> list[tuple[str, ...]]:
         elif each.opname == "IMPORT_FROM":
             module = next(read[1] for read in reversed(reads) if read[0] == "import")
             reads.append(("import", module, each.argval))
-        elif each.opname != "EXTENDED_ARG":
+        else:
             is_reading = False
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -193,10 +201,11 @@ def fields_of(thing: Any) -> dict[str, Any]:
         return {"typing_key": thing.typing_key}
     if isinstance(thing, types.BoundFunction):
         return {"typing_key": thing.typing_key, "this": thing.this}
+    notes = _OWN_TYPES_NOTES if is_numbas(type(thing)) else _TYPES_NOTES
     return {
         name: field
         for name, field in sorted(vars(thing).items())
-        if name not in _TYPES_NOTES
+        if name not in notes
         and not (name == "templates" and isinstance(thing, types.BaseFunction))
         and not isinstance(getattr(type(thing), name, None), cached_property)
     }

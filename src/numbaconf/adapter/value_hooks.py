@@ -3,7 +3,9 @@
 They are called as those of `adapter.call_hooks` are.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
+from enum import Enum
 from types import ModuleType
 from typing import Any
 
@@ -84,8 +86,16 @@ def on_value(frame: Any, original: Any, context: Any, val: Any) -> Any:
         frame.steps.append(Typed(val))
         if callable(val) and not isinstance(val, types.Type) and topic_of(val) is None:
             frame.steps.append(Asked(TypeOf(val), kind))
-    frame.steps += filter(None, map(topic_of, type(val).__mro__))
+    frame.steps += filter(None, map(topic_of, set(_classes_in(val))))
     return kind
+
+
+def _classes_in(value: Any) -> Iterator[type]:
+    """Each class for which an extension's `typeof` would have a say in the type of a value."""
+    yield from type(value).__mro__
+    if isinstance(value, tuple | Enum):
+        for item in value if isinstance(value, tuple) else [value.value]:
+            yield from _classes_in(item)
 
 
 def on_inferred_attribute(frame: Any, original: Any, inference: Any, owner: Any, read: Any) -> Any:

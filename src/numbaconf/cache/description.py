@@ -10,13 +10,12 @@ Python that runs inside the compiler, such as an intrinsic's code generator, can
 It comes marked as `LowLevel`, and is followed through all that it reads.
 """
 
-import collections
 import enum
 import hashlib
 from collections.abc import Iterable
-from functools import cache, cached_property, partial
+from functools import cache
 from pathlib import Path
-from types import CodeType, EllipsisType, FunctionType, MappingProxyType, ModuleType, NoneType
+from types import CodeType, EllipsisType, FunctionType, ModuleType, NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +24,6 @@ from numbaconf.adapter import anatomy
 from numbaconf.adapter.anatomy import ByReference, LowLevel, Uncacheable, without_addresses
 from numbaconf.adapter.homes import (
     cells_of,
-    found_at,
-    has_foreign_code,
     home_of,
     import_path,
     installed_package,
@@ -35,10 +32,10 @@ from numbaconf.adapter.homes import (
     released_name,
     written_function,
 )
+from numbaconf.cache import parts
 
 LARGEST_ARRAY = 10**6  # In bytes. Numba compiles in the address of a larger one.
 _MOST_VALUES = 200_000
-_MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict, MappingProxyType)
 
 # All that a low-level extension outside site-packages may use, besides plain values, Numba's
 # classes and NumPy's arithmetic. What these give depends on their arguments alone.
@@ -53,7 +50,6 @@ _COMPILER_NAMES = (
     *("llvmlite.ir.", "math.", "cmath.", "operator.", "_operator.", "itertools."),
     *("collections.", "contextlib.", "functools.", "_functools."),
 )
-_ADDRESS_OF_AN_ARRAY = {"ctypes", "__array_interface__", "__array_struct__"}
 _BUILTINS = {
     *(abs, all, any, callable, chr, divmod, format, getattr, hasattr, isinstance, issubclass),
     *(iter, len, max, min, next, ord, pow, print, round, setattr, sorted, sum),
@@ -128,7 +124,7 @@ class _Walk:
         if kind is slice:
             return self._all("slice", (value.start, value.stop, value.step), reader)
         if kind is CodeType:
-            return self._all("code", _parts_of_code(value), _Reader.NUMBA)
+            return self._all("code", parts.of_code(value), _Reader.NUMBA)
         if kind is LowLevel:
             return self.text(value.value, _Reader.EXTENSION)
         if kind is ByReference:
@@ -157,27 +153,28 @@ class _Walk:
         kind = type(value)
         if anatomy.is_type(value):
             return self._type(value)
-        if parts := anatomy.parts_of_value(value):
-            return self._all("numba", parts, _Reader.NUMBA)
+        if pieces := anatomy.parts_of_value(value):
+            return self._all("numba", pieces, _Reader.NUMBA)
+        sees_all = reader is _Reader.EXTENSION
         if issubclass(kind, enum.Enum):
-            extras = {k: v for k, v in vars(value).items() if not _is_a_sunder(k)}
-            is_extension = reader is _Reader.EXTENSION
-            return self._all_plain(
-                "member", (kind, value.name, value.value, is_extension and extras), reader
-            )
+            extras = sees_all and parts.extras_of(value)
+            return self._all_plain("member", (kind, value.name, value.value, extras), reader)
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
             self.links.append(value)  # Making a copy would run its class's code.
-            return self._all("namedtuple", (kind, *value), reader)
+            extras = sees_all and parts.extras_of(value)
+            return self._all("namedtuple", (kind, *value, extras), reader)
         if issubclass(kind, np.dtype):
             self.links.append(value)  # Object mode sees its metadata too.
-            return f"dtype:{value!r}:{value.char}:{value.isalignedstruct}"
-        if issubclass(kind, np.generic) or _is_plain_array(value):
+            layout = repr(value), value.char, value.isalignedstruct
+            return self._all("dtype", (*layout, sees_all and value.metadata), reader)
+        if (issubclass(kind, np.generic) and is_released(kind)) or _is_plain_array(value):
             if isinstance(value, np.ndarray | np.void):
                 self.links.append(value)  # Object mode uses the array or the record itself.
             flags = value.flags.aligned, value.flags.writeable
-            layout = value.dtype, value.shape, value.strides, flags
-            return self._all(kind.__name__, (*layout, _content_of(value)), reader)
-        if reader is not _Reader.COMPILER and (items := _items_of(value)) is not None:
+            shape = value.dtype, value.shape, value.strides, flags
+            content = digest_of(b"".join(parts.bytes_of(value)))
+            return self._all(kind.__name__, (*shape, content), reader)
+        if reader is not _Reader.COMPILER and (items := parts.of_container(value)) is not None:
             return self._all(kind.__name__, items, reader)
         if issubclass(kind, ModuleType):
             return self._module(value, reader)
@@ -191,10 +188,10 @@ class _Walk:
             return self._class(value, reader)
         if kind is FunctionType:
             return self._function(value, reader)
-        if parts := anatomy.parts_of_callable(value):
+        if pieces := anatomy.parts_of_callable(value):
             self.links.append(value)
             return self._all_plain(
-                "callable", parts, _Reader.NUMBA if reader is _Reader.COMPILER else reader
+                "callable", pieces, _Reader.NUMBA if reader is _Reader.COMPILER else reader
             )
         return self._opaque(value, reader)
 
@@ -224,20 +221,20 @@ class _Walk:
         ]
         code = function.__code__
         place = home_of(function), code.co_qualname, code.co_firstlineno
-        parts = place, function.__defaults__, tuple(cells), anatomy.definitions_of(value)
-        return self._all("numba's", parts, _Reader.NUMBA)
+        pieces = place, function.__defaults__, tuple(cells), anatomy.definitions_of(value)
+        return self._all("numba's", pieces, _Reader.NUMBA)
 
     def _class(self, kind: Any, reader: _Reader) -> str:
         self.links.append(kind)
         # Numba pickles a class into code by name if that leads to it, and else as a copy.
         name = kind.__module__, kind.__qualname__, bool(import_path(kind))
-        parts: list[Any] = [name, anatomy.parts_of_callable(kind)]
+        pieces: list[Any] = [name, anatomy.parts_of_callable(kind)]
         if issubclass(kind, enum.Enum):
-            parts += [tuple((name, each.value) for name, each in kind.__members__.items())]
+            pieces += [tuple((name, each.value) for name, each in kind.__members__.items())]
         elif issubclass(kind, tuple):
-            parts += [getattr(kind, "_fields", None), anatomy.parameters_of(kind.__new__)]
-        describe_parts = self._all if reader is _Reader.PACKAGE else self._all_plain
-        text = describe_parts("class", (*parts, kind.__bases__), _Reader.COMPILER)
+            pieces += [getattr(kind, "_fields", None), anatomy.parameters_of(kind.__new__)]
+        describe_all = self._all if reader is _Reader.PACKAGE else self._all_plain
+        text = describe_all("class", (*pieces, kind.__bases__), _Reader.COMPILER)
         if reader in _LOW_LEVEL:
             text += self._class_body(kind)
         return text
@@ -246,33 +243,35 @@ class _Walk:
         """All that a low-level extension can get from a foreign class."""
         if (package := installed_package(kind)) and not is_released(kind):
             return self._all(source_digest(package), kind.__bases__, _Reader.PACKAGE)
-        attributes = {
-            name: each
-            for name, each in anatomy.attributes_of(kind).items()
-            if not _is_pythons_own(kind, name, each)
-        }
         annotations = without_addresses(vars(kind).get("__annotations__"))
         bases = [each for each in (*kind.__bases__, type(kind)) if not released_name(each)]
-        return self._all("body", (attributes, annotations, bases), _Reader.EXTENSION)
+        return self._all("body", (parts.body_of(kind), annotations, bases), _Reader.EXTENSION)
 
     def _function(self, function: FunctionType, reader: _Reader) -> str:
         self.links.append(function)
         if reader not in _LOW_LEVEL:
-            return f"function:{_names_of(function)}"
+            return f"function:{parts.names_of(function)}"
         if is_released(function):  # A wrapper from the standard library.
             return self._all(function.__code__.co_qualname, [cells_of(function)], reader)
         values = anatomy.values_read_by(function, may_load=True)
         defaults = function.__defaults__, function.__kwdefaults__
-        own = function.__code__, _names_of(function), function.__doc__, defaults, vars(function)
-        for code in (function.__code__, *anatomy.inner_code_of(function.__code__)):
-            self.takes_addresses |= not _ADDRESS_OF_AN_ARRAY.isdisjoint(code.co_names)
+        own = (
+            function.__code__,
+            parts.names_of(function),
+            function.__doc__,
+            defaults,
+            vars(function),
+        )
+        self.takes_addresses |= parts.takes_addresses(function)
         if package := installed_package(function):
             # Its source covers the functions that it calls, but not what was worked out as it ran.
             constants = self.text(tuple(values.values()), _Reader.COMPILER)
-            parts = (*own, cells_of(function), constants)
-            return self._all(source_digest(package), parts, _Reader.PACKAGE)
+            pieces = (*own, cells_of(function), constants)
+            return self._all(source_digest(package), pieces, _Reader.PACKAGE)
         try:
-            return self._all("function", (*own, values, _imports_of(function)), _Reader.EXTENSION)
+            return self._all(
+                "function", (*own, values, parts.imports_of(function)), _Reader.EXTENSION
+            )
         except Uncacheable as error:
             if not str(error).startswith("leads"):
                 raise Uncacheable(f"leads to {function.__qualname__}, which {error}") from None
@@ -280,74 +279,24 @@ class _Walk:
 
     def _opaque(self, value: Any, reader: _Reader) -> str:
         kind = type(value)
-        if reader in _LOW_LEVEL and (wrapped := _wrapped_by(value)):
+        if reader in _LOW_LEVEL and (wrapped := parts.of_wrapper(value)):
             return self._all(kind.__name__, wrapped, reader)
         if reader is _Reader.EXTENSION:
             raise Uncacheable(f"reads a {kind.__name__} while Numba compiles")
         self.links.append(value)
         self.opaque.append(value)
         state = vars(value) if reader is _Reader.PACKAGE and hasattr(value, "__dict__") else {}
-        parts = (kind.__qualname__, tuple(state.items()))
-        return self._all("opaque", parts, _Reader.COMPILER)
-
-
-def _is_pythons_own(kind: type, name: str, value: Any) -> bool:
-    """Whether Python put an attribute on a class for its own use, and no author did."""
-    if name in ("__module__", "__doc__", "__firstlineno__", "_abc_impl"):
-        return True
-    if type(value) in (bool, int, float, str):
-        return False
-    is_generated = name.startswith("__") or issubclass(kind, enum.Enum | tuple)
-    return is_generated and not has_foreign_code(value)
-
-
-def _is_a_sunder(name: str) -> bool:
-    """Whether a name is one that `enum` keeps for itself, as `_value_` is."""
-    return name.startswith("_") and name.endswith("_")
-
-
-def _names_of(function: FunctionType) -> tuple[Any, ...]:
-    """What a function calls itself, by which `parallel=True` knows NumPy's functions.
-
-    Its module counts only if that is borrowed, so that a script's function may be imported later.
-    """
-    borrowed = function.__module__ != home_of(function) and function.__module__
-    return function.__name__, function.__qualname__, borrowed
+        pieces = (kind.__qualname__, tuple(state.items()))
+        return self._all("opaque", pieces, _Reader.COMPILER)
 
 
 def _reader_of(kind: type) -> _Reader:
     return _Reader.PACKAGE if installed_package(kind) else _Reader.EXTENSION
 
 
-def _content_of(array: Any) -> str:
-    """A digest of an array's items, without the padding between fields, which holds anything."""
-    if names := array.dtype.names:
-        return digest_of("".join(_content_of(np.asarray(array)[name]) for name in names))
-    return digest_of(array.tobytes())
-
-
 def _is_plain_array(value: Any) -> bool:
     is_an_array = type(value) in (np.ndarray, np.recarray, np.memmap)
     return is_an_array and not value.dtype.hasobject and value.nbytes <= LARGEST_ARRAY
-
-
-def _items_of(container: Any) -> Iterable[Any] | None:
-    if type(container) in _MAPPINGS:
-        return container.items()  # type: ignore[no-any-return]
-    if type(container) in (set, frozenset):
-        return sorted(container, key=without_addresses)
-    return container if type(container) is list else None
-
-
-def _wrapped_by(value: Any) -> tuple[Any, ...]:
-    """The functions inside one of Python's wrappers, with their arguments."""
-    if isinstance(value, property):
-        return value.fget, value.fset
-    if isinstance(value, staticmethod | classmethod):
-        return (value.__func__,)
-    if isinstance(value, cached_property):
-        return (value.func,)
-    return (value.func, value.args, value.keywords) if isinstance(value, partial) else ()
 
 
 def _is_a_compiler_name(name: str, value: Any) -> bool:
@@ -356,23 +305,3 @@ def _is_a_compiler_name(name: str, value: Any) -> bool:
     if name.rpartition(".")[0] == "numpy":  # A helper that the extension compiles may call it.
         return isinstance(value, np.ufunc) or bool(anatomy.templates_for(value))
     return name.startswith(_COMPILER_NAMES) or value in _BUILTINS
-
-
-def _imports_of(function: FunctionType) -> list[Any]:
-    """What a function imports as it runs. Raises `Uncacheable` unless it is loaded already."""
-    reads = [each[1:] for each in anatomy.names_read_by(function.__code__) if each[0] == "import"]
-    taken_from = {read[0] for read in reads if len(read) > 1}
-    imported = []
-    for module, *names in reads:
-        if names or module not in taken_from:
-            imported.append(found_at(module, *names))
-            if imported[-1] is None:
-                raise Uncacheable(f"imports {'.'.join([module, *names])} as it runs")
-    return imported
-
-
-def _parts_of_code(code: CodeType) -> tuple[Any, ...]:
-    """All of a code object but its file and its lines."""
-    counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags
-    names = code.co_name, code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
-    return digest_of(ascii((code.co_code, code.co_exceptiontable, counts, names))), code.co_consts
