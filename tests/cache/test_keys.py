@@ -269,6 +269,7 @@ def g(context):
         (INTRINSIC.format("os.getpid()"), "getpid while Numba compiles"),
         (INTRINSIC.format("os.environ.get('K')"), "reads a _Environ"),
         (INTRINSIC.format("hash('a')"), "uses builtins.hash"),
+        (INTRINSIC.format("np.memmap('main.py')"), "uses numpy.memmap"),
         (INTRINSIC.format("np.geterr()"), "uses numpy.geterr"),
         (INTRINSIC.format("numba.get_num_threads()"), "get_num_threads"),
         (INTRINSIC.format("import main_data"), "uses the module main_data"),

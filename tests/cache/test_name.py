@@ -131,3 +131,23 @@ def test_code_that_no_question_stands_for_is_not_stored(start):
         print(f())
     """
     assert [start(code, K=k).out for k in "12"] == ["1", "2"]
+
+
+def test_code_is_not_loaded_again_once_a_symbol_that_it_needs_has_moved(twice):
+    code = """
+        import llvmlite.binding as llvm
+        callback = numba.types.ExternalFunction("callback", numba.int64())
+        def make(number):
+            kept.append(numba.cfunc("i8()")(lambda: number))
+            llvm.add_symbol("callback", kept[-1].address)
+            @njit("i8()", parallel=True)
+            def f():
+                total = 0
+                for _ in numba.prange(4):
+                    total += callback()
+                return total
+            return f
+        kept = []
+        print(make(1)(), make(2)())
+    """
+    assert twice(code).out == "4 8"

@@ -104,7 +104,8 @@ def values_read_by(function: FunctionType, may_load: bool = False) -> dict[str, 
             name += f".{attributes[0]}"
             value = module_value(value, attributes.pop(0))
         values[f"the {scope} {name}"] = value
-    return {**values, "a module that it names": ByReference(tuple(modules))}
+    names = tuple(each.__name__ for each in modules)  # `parallel=True` goes by them.
+    return {**values, "a module that it names": (names, ByReference(tuple(modules)))}
 
 
 def _global_of(function: FunctionType, name: str) -> Any:

@@ -16,6 +16,7 @@ from numba.stencils.stencil import StencilFunc
 from numbaconf.adapter.anatomy import LowLevel
 from numbaconf.adapter.compilers import compiler_for, spell_flags
 from numbaconf.adapter.extensions import topic_of
+from numbaconf.adapter.failures import remembering_failures
 from numbaconf.adapter.frames import Refusal, Used
 from numbaconf.adapter.homes import has_foreign_code, is_numbas
 from numbaconf.adapter.inheritance import Inheritance
@@ -26,7 +27,6 @@ from numbaconf.adapter.questions import (
     CompiledFor,
     Loop,
     Route,
-    ValueArgument,
     name_of,
 )
 
@@ -34,6 +34,7 @@ _TYPERS_STEPS: dict[type, dict[Any, list[Any]]] = {}  # By template, and then by
 _NEVER_INLINE = cpu_options.InlineOptions("never")
 
 
+@remembering_failures
 def on_function_call(
     frame: Any, original: Any, callee: Any, context: Any, args: Any, kws: Any
 ) -> Any:
@@ -69,7 +70,7 @@ def _note_call(
 
     A question goes ahead of the steps that were taken to answer it, which may need its answer.
     """
-    arguments, keywords = tuple(map(ValueArgument.wrap, args)), tuple(dict(kws).items())
+    call = Call.of(callee, args, kws, route)
     key = callee.typing_key if route == "function" else callee
     if isinstance(key, StencilFunc) and key in frame.made:
         return  # Its kernel is a part of this function, and so are the steps that typed it.
@@ -80,7 +81,7 @@ def _note_call(
     )
     if topic and not is_foreign and (winner or not result):
         name = winner and template_name(winner)
-        frame.steps.append(Offer(topic, route, arguments, keywords, name))
+        frame.steps.append(Offer(topic, route, call.arguments, call.keywords, name))
         return
     if body:
         code = body.py_func, type(winner)._inline, tuple(body.overloads.values())
@@ -89,8 +90,7 @@ def _note_call(
         answer = result, LowLevel(winner.get_impl_key(result))
     else:
         answer = result
-    question = Call(callee, arguments, keywords, Inheritance.now(), route)
-    frame.steps.insert(start, Asked(question, answer))
+    frame.steps.insert(start, Asked(call, answer))
 
 
 def on_template_won(frame: Any, original: Any, template: Any, signature: Any) -> Any:
@@ -138,6 +138,7 @@ def _repeat_typers_steps(frame: Any, start: int, template: Any, args: Any, kws: 
         frame.steps += _TYPERS_STEPS[kind].get(key, ())
 
 
+@remembering_failures
 def on_jitted_call(
     frame: Any, original: Any, callee: Any, context: Any, args: Any, kws: Any
 ) -> Any:
@@ -155,8 +156,7 @@ def on_jitted_call(
             flags = None if is_a_body else spell_flags(compiler_for(function).flags())
             frame.steps += [Used(result.library, flags)] if result else []
         elif not is_a_body:
-            question = Call(callee, tuple(args), tuple(dict(kws).items()), Inheritance.now())
-            frame.steps.append(Asked(question, (signature, result)))
+            frame.steps.append(Asked(Call.of(callee, args, kws), (signature, result)))
 
 
 def on_method_call(
@@ -169,8 +169,7 @@ def on_method_call(
         return signature
     finally:
         if not hasattr(callee.template, "_overload_func") and has_foreign_code(callee.template):
-            question = Call(callee, tuple(args), tuple(dict(kws).items()), Inheritance.now())
-            frame.steps.insert(start, Asked(question, signature))
+            frame.steps.insert(start, Asked(Call.of(callee, args, kws), signature))
 
 
 def on_jitted_value(frame: Any, original: Any, function: Any, signature: Any) -> Any:

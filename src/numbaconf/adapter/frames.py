@@ -11,8 +11,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from numbaconf.adapter.targets import typing_context
-
 _CALLS_FOR_EACH_FRAME = 40  # At most, that our hooks put between one compile and the next.
 
 
@@ -47,6 +45,7 @@ class Frame:
 class _Frames(threading.local):
     def __init__(self) -> None:
         self.stack: list[Frame] = []
+        self.failures: dict[Any, tuple[Exception, list[Any]]] = {}  # See `adapter.failures`.
 
 
 FRAMES = _Frames()
@@ -100,10 +99,8 @@ def entered(frame: Frame) -> Iterator[Frame]:
     frame.is_wanted = bool(FRAMES.stack) and FRAMES.stack[-1].is_wanted
     FRAMES.stack.append(frame)
     # A chain of calls that Numba can compile must not become too deep because of our hooks.
-    sys.setrecursionlimit(sys.getrecursionlimit() + _CALLS_FOR_EACH_FRAME)
-    # Numba skips a call that has failed anywhere in the chain, and this frame would not see it.
-    calls = vars(typing_context().callstack)
-    failures, calls["_fail_cache"] = calls.get("_fail_cache", {}), {}
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _CALLS_FOR_EACH_FRAME)
     try:
         with frame.cleanup:
             yield frame
@@ -112,9 +109,11 @@ def entered(frame: Frame) -> Iterator[Frame]:
             caller.steps += frame.steps  # Why it failed may decide what the caller tries next.
         raise
     finally:
-        calls["_fail_cache"] = failures
-        sys.setrecursionlimit(sys.getrecursionlimit() - _CALLS_FOR_EACH_FRAME)
+        if sys.getrecursionlimit() == limit + _CALLS_FOR_EACH_FRAME:  # Or the program has set it.
+            sys.setrecursionlimit(limit)
         FRAMES.stack.pop()
+        if not FRAMES.stack:
+            FRAMES.failures.clear()
 
 
 def _recording(depth: int = -1) -> Any:

@@ -20,6 +20,7 @@ _NEED_THREADS = {
     *("allocate_sched", "deallocate_sched", "get_parallel_chunksize", "set_parallel_chunksize"),
     *("get_num_threads", "set_num_threads", "get_thread_id"),
 }
+_ADDRESSES: dict[int, list[int | None]] = {}  # What each library in this process is linked to.
 CompileResult = compiler.CompileResult
 
 
@@ -58,7 +59,9 @@ class Library(NamedTuple):
         partners = {name.removeprefix(_UNRESOLVED) for name in recursive} - defined - declared
         needed = partners | set(filter(_is_defined, declared - recursive))
         name, _, code = library.serialize_using_object_code()
-        return cls(name, code[0], code[1], sorted(defined), sorted(needed), bool(recursive))
+        stored = cls(name, code[0], code[1], sorted(defined), sorted(needed), bool(recursive))
+        stored._is_linked_as_before()
+        return stored
 
     def load(self) -> Any:
         """Raises `Unusable`, with nothing loaded, if the code needs a symbol that is missing."""
@@ -67,6 +70,8 @@ class Library(NamedTuple):
         for name in self.needed:
             if not _is_defined(name):
                 raise Unusable(f"it needs the symbol {name}, which is not loaded yet")
+        if not self._is_linked_as_before():
+            raise Unusable("its code is already in use, and a symbol that it needs has moved")
         codegen = _context().codegen()
         # A recursive call goes through a pointer, which Numba fills in only after a compile.
         linker = codegen._rtlinker
@@ -79,6 +84,14 @@ class Library(NamedTuple):
         if needs_threads:  # For Numba's own cache, should it store a caller.
             library._reload_init = {_launch_threads}
         return library
+
+    def _is_linked_as_before(self) -> bool:
+        """Note where the needed symbols are, and tell whether this code has known no other place.
+
+        A second copy of the code shares its parallel loops with the first, links and all.
+        """
+        addresses = list(map(llvm.address_of_symbol, self.needed))
+        return _ADDRESSES.setdefault(hash(self.object_code), addresses) == addresses
 
 
 class _LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]

@@ -69,6 +69,12 @@ class Call(Question):
     inheritance: Inheritance = field(hash=False)
     route: Route = "function"
 
+    @classmethod
+    def of(cls, callee: Any, args: Any, kws: Any, route: Route = "function") -> "Call":
+        """The question about a call that Numba is typing now."""
+        arguments, keywords = tuple(map(ValueArgument.wrap, args)), tuple(dict(kws).items())
+        return cls(callee, arguments, keywords, Inheritance.now(), route)
+
     @property
     def label(self) -> str:
         if isinstance(self.callee, types.Dispatcher):

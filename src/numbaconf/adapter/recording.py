@@ -26,7 +26,7 @@ from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 
-from numbaconf.adapter import call_hooks, value_hooks
+from numbaconf.adapter import call_hooks, failures, value_hooks
 from numbaconf.adapter.frames import FRAMES
 
 Patch = tuple[Any, str, Any]  # An owner, the name of an attribute, and its new value.
@@ -75,6 +75,8 @@ def patches_for(
         (base.BaseContext, "get_getattr", value_hooks.on_attribute_lowering),
         (library, "__init__", value_hooks.on_library),
     ]
+    if hasattr(context.CallStack, "lookup_resolve_cache"):  # Older releases have no such memory.
+        hooks.append((context.CallStack, "lookup_resolve_cache", failures.on_numbas_memory))
     return list(map(as_patch, hooks))
 
 

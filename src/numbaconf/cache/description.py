@@ -301,7 +301,9 @@ def _is_plain_array(value: Any) -> bool:
 
 def _is_a_compiler_name(name: str, value: Any) -> bool:
     if isinstance(value, type):
-        return name.startswith(("builtins.", "numba.", "numpy.", *_COMPILER_NAMES))
+        is_arithmetic = issubclass(value, np.generic | np.dtype | np.finfo | np.iinfo)
+        is_numpys = is_arithmetic or value is np.ndarray
+        return is_numpys or name.startswith(("builtins.", "numba.", *_COMPILER_NAMES))
     if name.rpartition(".")[0] == "numpy":  # A helper that the extension compiles may call it.
         return isinstance(value, np.ufunc) or bool(anatomy.templates_for(value))
     return name.startswith(_COMPILER_NAMES) or value in _BUILTINS
