@@ -693,3 +693,13 @@ def test_object_mode_gets_an_outer_variable_itself(twice, value):
         print(make({value})())
     """
     assert twice(code).out == "True"
+
+
+def test_an_objmode_block_hits_in_the_process_that_stored_it(start):
+    code = """
+        def f():
+            with numba.objmode():
+                print(1)
+        njit(f)(), njit(f)()
+    """
+    assert start(code).outcome("f") == "hit"

@@ -15,7 +15,7 @@ from importlib import import_module
 from types import CodeType, MappingProxyType, ModuleType
 from typing import Any
 
-from numba.core import dispatcher, environment, funcdesc, registry, serialize, types
+from numba.core import bytecode, dispatcher, environment, funcdesc, registry, serialize, types
 from numba.core.types import common, containers, misc
 
 from numbaconf.adapter.anatomy import Uncacheable, is_one_of_a_kind, is_type, without_addresses
@@ -100,6 +100,8 @@ class _Pickler(pickle.Pickler):
             return bare.__reduce_ex__(5)
         if isinstance(thing, dispatcher.LiftedCode):  # An objmode block.
             return _lifted, (type(thing), thing.func_ir, thing.flags, thing._reduce_extras())
+        if isinstance(thing, bytecode.FunctionIdentity) and id(thing.func) in self.positions:
+            return bytecode.FunctionIdentity.from_function, (thing.func,)  # Numba would copy it.
         if isinstance(thing, serialize.ReduceMixin) and callable(thing):
             # Numba would store a copy.
             if path := import_path(thing):
