@@ -1,6 +1,7 @@
 """A call that cannot be typed costs no more than its depth, and is still recorded."""
 
 import pytest
+from support import write
 
 DEPTH = 4
 CHAIN = """
@@ -53,21 +54,51 @@ def test_with_the_cache_off_numba_remembers_failures_as_it_always_has(start):
     assert chain(start, "return x.nope", mode="off")[1] <= 6 * DEPTH
 
 
+# The code generator looks for an overload, and makes do without one.
+HAS_G = """
+import os, numba
+from numba import njit
+from numba.extending import intrinsic, overload
+def g(): ...
+overload(g)(lambda: (lambda: 0) if os.environ["K"] == "2" else None)
+@intrinsic
+def has_g(_):
+    def emit(context, builder, signature, arguments):
+        typer, found = context.typing_context, True
+        try: typer.resolve_function_type(typer.resolve_value_type(g), (), {})
+        except Exception: found = False
+        return context.get_constant(signature.return_type, found)
+    return numba.boolean(), emit
+"""
+
+
 def test_a_function_depends_on_a_failure_that_an_earlier_one_met(start):
-    """The code generator looks for an overload, and makes do without one."""
-    code = """
-        from numba.extending import intrinsic, overload
-        def g(): ...
-        overload(g)(lambda: (lambda: 0) if os.environ["K"] == "2" else None)
-        @intrinsic
-        def has_g(_):
-            def emit(context, builder, signature, arguments):
-                typer, found = context.typing_context, True
-                try: typer.resolve_function_type(typer.resolve_value_type(g), (), {})
-                except Exception: found = False
-                return context.get_constant(signature.return_type, found)
-            return numba.boolean(), emit
-        first, second = njit(lambda: has_g()), njit(lambda: not has_g())
-        print(njit(lambda: (first(), second()))())
-    """
+    code = (
+        HAS_G
+        + """
+first, second = njit(lambda: has_g()), njit(lambda: not has_g())
+print(njit(lambda: (first(), second()))())
+"""
+    )
     assert [start(code, K=k).out for k in "12"] == ["(False, True)", "(True, False)"]
+
+
+def test_a_function_depends_on_a_failure_that_a_skipped_caller_met(start):
+    write(HAS_G + "inner = njit(lambda: has_g())", "stored.py")
+    write("from stored import *\nouter = njit(lambda: (has_g(), inner()))", "skipped.py")
+    write("cache: {skip: [skipped]}")
+    code = "from skipped import outer\nprint(outer())"
+    assert [start(code, K=k).out for k in "12"] == ["(False, False)", "(True, True)"]
+
+
+def test_a_recursion_through_an_overload_fails_as_under_stock_numba(twice):
+    code = """
+        from numba.extending import register_jitable
+        @register_jitable
+        def odd(n): return False if n == 0 else even(n - 1)
+        @njit
+        def even(n): return True if n == 0 else odd(n - 1)
+        try: print(even(4))
+        except Exception as error: print(type(error).__name__)
+    """
+    twice(code)

@@ -615,6 +615,73 @@ def test_a_callee_that_has_come_to_call_its_caller(start):
     assert "a recursion that begins in __main__.even" in run.reason("even")
 
 
+def test_a_skipped_callee_that_has_come_to_call_its_caller(start):
+    code = """
+        import knob
+        from knob import step
+        @njit
+        def down(n):
+            if n == 0:
+                return 0
+            return step(n - 1)
+        knob.down = down
+        print(down(4))
+    """
+    write("import numba\nstep = numba.njit(lambda n: 7)", "knob.py")
+    assert start(code).out == "7"
+    write("import numba\nstep = numba.njit(lambda n: down(n) + 1)", "knob.py")
+    write("cache: {skip: [knob]}")
+    assert start().out == "4"
+
+
+CALLER = """
+def g(): ...
+@overload(g)
+def _():
+    caller = numba.core.registry.cpu_target.typing_context.callstack[0]
+    k = len(caller.{})
+    return lambda: k
+@njit
+def seven__(x): return g()
+print(seven__(1))
+"""
+
+
+def test_an_overload_sees_its_caller(twice):
+    run = twice(PRELUDE + CALLER.format("func_id.func_name"), K="1")
+    assert (run.out, run.outcomes) == ("7", {"hit"})
+
+
+def test_an_overload_sees_its_callers_types(twice):
+    assert twice(PRELUDE + CALLER.format("typeinfer.arg_names"), K="1").out == "1"
+
+
+def test_an_overload_with_a_cost_model_hits(twice):
+    code = """
+def g(x): ...
+overload(g, inline=lambda *_: K == 1)(lambda x: lambda x: np.ones(x).sum())
+print(njit(lambda: g(3))())
+"""
+    assert twice(PRELUDE + code, K="1").outcomes == {"hit"}
+
+
+def test_an_extension_may_call_numba_with_keywords(twice):
+    code = """
+double = njit(lambda x: 2 * x)
+@intrinsic
+def g(typer, x):
+    signature = numba.typeof(double).get_call_type(context=typer, args=(x,), kws={})
+    typer.resolve_function_type(func="getiter", args=(types.float64[:],), kws=None)
+    def emit(context, builder, _, arguments):
+        compiled = double.get_compile_result(sig=signature)
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, signature, arguments)
+    return signature, emit
+print(njit(lambda x: g(x))(4))
+"""
+    assert twice(PRELUDE + code, K="1").out == "8"
+
+
 def test_a_hit_imports_no_module_that_only_an_earlier_run_used(start):
     code = "from experiments import {} as given\nprint(njit(lambda: given.STEP)())"
     for name in ("first", "second"):

@@ -112,7 +112,8 @@ def on_overload_body(frame: Any, original: Any, template: Any, args: Any, kws: A
             del frame.steps[start:]  # Asking again will take these steps again.
     if not is_foreign:
         _repeat_typers_steps(frame, start, template, args, kws)
-    template._numbaconf_body = frame.body = body
+    template._numbaconf_body = body
+    frame.bodies.add(body)
     return body, arguments
 
 
@@ -131,7 +132,7 @@ def _repeat_typers_steps(frame: Any, start: int, template: Any, args: Any, kws: 
     Numba runs such a function once for each set of arguments, and then remembers the result. Every
     later caller depends on what it found out too, as on whether a type has an attribute.
     """
-    kind, key = type(template), (tuple(args), tuple(dict(kws).items()))
+    kind, key = type(template), (tuple(args), tuple(dict(kws or ()).items()))
     if steps := [step for step in frame.steps[start:] if type(step) is not Used]:
         _TYPERS_STEPS.setdefault(kind, {})[key] = steps
     elif kind in _TYPERS_STEPS:
@@ -144,7 +145,7 @@ def on_jitted_call(
 ) -> Any:
     """A call of a jitted function, which is compiled or loaded for these types."""
     function, result, signature = callee.dispatcher, None, None
-    is_a_body = function is frame.body  # The overload's own question covers it.
+    is_a_body = function in frame.bodies  # The overload's own question covers it.
     try:
         if (signature := original(callee, context, args, kws)) is not None:
             result = function.overloads.get(signature.args)

@@ -1,40 +1,52 @@
-"""Remembers the calls that could not be typed, for as long as the outermost compile lasts.
+"""Keeps the calls that could not be typed in the record, and keeps them cheap.
 
 Numba tries a failing call several times at each level of a chain of calls, and so does a look-up
-whose questions lead to it. Without a memory, the time would double with each level. Numba has one,
-but a frame would see no steps for a call that it skips. This one gives the steps again.
+whose questions lead to it. Without a memory, the time would double with each level. So each has
+one, and a frame that is spared a call is given the steps that it took when it was really made.
 """
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
-from numba.core.typing import context
-
 from numbaconf.adapter.frames import FRAMES
 from numbaconf.adapter.questions import Call
 
 
+def on_any_call(frame: Any, original: Any, context: Any, callee: Any, args: Any, kws: Any) -> Any:
+    """A call is typed, unless Numba remembers that it has failed. Keep the steps in that memory."""
+    memory, start = context.callstack.lookup_resolve_cache(callee, args, kws), len(frame.steps)
+    if hasattr(memory, "steps"):
+        frame.steps += memory.steps
+        return memory.replay_failure()
+    if memory.has_failed_previously():  # Nobody was recording, so it has to fail again.
+        memory.__init__()
+    try:
+        return original(context, callee, args, kws)
+    finally:
+        if memory.has_failed_previously():
+            memory.steps = _distinct(frame.steps[start:])
+
+
 def remembering_failures(hook: Callable[..., Any]) -> Callable[..., Any]:
-    """Make the hook of a call fail at once, and with the same steps, if that call has before."""
+    """Make the hook of a call fail at once if a question has met that failure in this compile."""
 
     @functools.wraps(hook)
     def remembering(frame: Any, original: Any, callee: Any, typer: Any, args: Any, kws: Any) -> Any:
-        call, start = Call.of(callee, args, kws), len(frame.steps)
-        if call in FRAMES.failures:
-            error, steps = FRAMES.failures[call]
+        start = len(frame.steps)
+        if FRAMES.failures and (failure := FRAMES.failures.get(Call.of(callee, args, kws))):
+            error, steps = failure
             frame.steps += steps
             raise error
         try:
             return hook(frame, original, callee, typer, args, kws)
         except Exception as error:
-            distinct = {id(step): step for step in frame.steps[start:]}
-            FRAMES.failures[call] = error, list(distinct.values())
+            if frame.is_asking:
+                FRAMES.failures[Call.of(callee, args, kws)] = error, _distinct(frame.steps[start:])
             raise
 
     return remembering
 
 
-def on_numbas_memory(*_: Any) -> Any:
-    """Numba asks whether a call has failed before. While a frame records, none has."""
-    return context._ResolveCache()
+def _distinct(steps: list[Any]) -> list[Any]:
+    return list({id(step): step for step in steps}.values())

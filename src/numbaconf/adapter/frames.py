@@ -28,7 +28,8 @@ class Frame:
     cleanup: ExitStack = field(default_factory=ExitStack)  # Runs however the compile ends.
     made: dict[Any, Any] = field(default_factory=dict)  # Its inner functions and its stencils.
     winner: Any = None  # The template that answered the last call.
-    body: Any = None  # The dispatcher that the last overload gave.
+    body: Any = None  # The dispatcher that it gave, if it is an overload.
+    bodies: set[Any] = field(default_factory=set)  # Each one that an overload has given.
 
     @contextmanager
     def asking(self) -> Iterator[list[Any]]:
@@ -52,7 +53,7 @@ FRAMES = _Frames()
 
 
 class Circular(BaseException):
-    """Asking led back to the function that is being looked up, which must be compiled instead.
+    """Asking needs the typing of the function that is being looked up, so it must be compiled.
 
     It is no `Exception`, so that Numba neither wraps it nor remembers it as a typing failure.
     """

@@ -72,7 +72,7 @@ class Call(Question):
     @classmethod
     def of(cls, callee: Any, args: Any, kws: Any, route: Route = "function") -> "Call":
         """The question about a call that Numba is typing now."""
-        arguments, keywords = tuple(map(ValueArgument.wrap, args)), tuple(dict(kws).items())
+        arguments, keywords = tuple(map(ValueArgument.wrap, args)), tuple(dict(kws or ()).items())
         return cls(callee, arguments, keywords, Inheritance.now(), route)
 
     @property

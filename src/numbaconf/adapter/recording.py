@@ -6,6 +6,7 @@ recording, the original is called directly.
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -76,7 +77,7 @@ def patches_for(
         (library, "__init__", value_hooks.on_library),
     ]
     if hasattr(context.CallStack, "lookup_resolve_cache"):  # Older releases have no such memory.
-        hooks.append((context.CallStack, "lookup_resolve_cache", failures.on_numbas_memory))
+        hooks.append((context.BaseContext, "resolve_function_type", failures.on_any_call))
     return list(map(as_patch, hooks))
 
 
@@ -91,6 +92,9 @@ def _hooked(original: Any, hook: Callable[..., Any]) -> Any:
     def hooked(*args: Any, **kwargs: Any) -> Any:
         stack = FRAMES.stack
         if stack and stack[-1].steps is not None:
+            if kwargs:  # So that a hook need not give its parameters the names that Numba does.
+                given = inspect.signature(original).bind(*args, **kwargs)
+                args, kwargs = given.args, given.kwargs
             return hook(stack[-1], original, *args, **kwargs)
         return original(*args, **kwargs)
 

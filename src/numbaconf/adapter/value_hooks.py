@@ -15,7 +15,7 @@ from numba.core.targetconfig import ConfigStack
 from numbaconf.adapter import constants
 from numbaconf.adapter.anatomy import inner_code_of
 from numbaconf.adapter.extensions import topic_of
-from numbaconf.adapter.frames import FRAMES, Circular, Made, Pickled, Typed
+from numbaconf.adapter.frames import Made, Pickled, Typed
 from numbaconf.adapter.homes import cells_of, has_foreign_code, is_numbas, is_released
 from numbaconf.adapter.inheritance import Inheritance
 from numbaconf.adapter.offers import Offer, class_of, template_name
@@ -30,7 +30,6 @@ from numbaconf.adapter.questions import (
     TypeNamed,
     TypeOf,
 )
-from numbaconf.adapter.targets import typing_context
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, ModuleType)
 
@@ -57,12 +56,13 @@ def on_attribute(frame: Any, original: Any, context: Any, kind: Any, name: str) 
             frame.steps.append(offer)
 
 
-def on_assigned_attribute(frame: Any, original: Any, context: Any, *args: Any, **kws: Any) -> Any:
+def on_assigned_attribute(
+    frame: Any, original: Any, context: Any, kind: Any, name: str, value: Any
+) -> Any:
     """An attribute is assigned. The same templates type a read, so note who would answer one."""
-    kind, name, _ = (*args, *kws.values())
     with suppress(errors.NumbaError):
         context.find_matching_getattr_template(kind, name)
-    return original(context, *args, **kws)
+    return original(context, kind, name, value)
 
 
 def on_module_value(frame: Any, original: Any, context: Any, kind: Any, name: str) -> Any:
@@ -77,7 +77,6 @@ def on_value(frame: Any, original: Any, context: Any, val: Any) -> Any:
     """A global, a constant or a default argument is given a type."""
     kind = original(context, val)
     if isinstance(kind, types.Dispatcher):
-        _refuse_circles(kind.dispatcher)
         if question := frame.made.pop(getattr(val, "py_func", None), None):
             frame.steps.append(Asked(question, val))
         elif kind.dispatcher is not val:
@@ -112,17 +111,6 @@ def on_device_copy(frame: Any, original: Any, context: Any, val: Any) -> Any:
     if isinstance(kind, types.Dispatcher) and kind.dispatcher is not val:
         frame.steps.append(Asked(TypeOf(val), kind))
     return kind
-
-
-def _refuse_circles(function: Any) -> None:
-    """Raise `Circular` if a function is named while its own entry's questions are being asked.
-
-    Numba could not type a call of it, since it counts as compiling but its typing has not begun.
-    """
-    if function.is_compiling and typing_context().callstack.findfirst(function.py_func) is None:
-        for frame in FRAMES.stack:
-            if frame.is_asking and frame.owner is function:
-                raise Circular(frame)
 
 
 def on_inner_function(frame: Any, original: Any, expression: Any, func_ir: Any) -> Any:

@@ -17,6 +17,7 @@ from numbaconf.adapter.events import NEVER_ASKED, spell_signature
 from numbaconf.adapter.extensions import EXTENSIONS
 from numbaconf.adapter.frames import FRAMES, Circular, Frame, Refusal
 from numbaconf.adapter.homes import home_of, is_numbas
+from numbaconf.adapter.inheritance import as_the_caller
 from numbaconf.adapter.machine_code import Library, Unusable
 from numbaconf.adapter.pickling import Known
 from numbaconf.cache import turns
@@ -255,7 +256,7 @@ class _Lookup:
         except Circular as error:
             if error.frame is not self._frame:
                 raise
-            failure = "a callee now calls it in turn"
+            failure = "something that it calls needs its types, as a recursion does"
         except CacheMissError:
             raise
         except Exception as error:
@@ -272,7 +273,7 @@ class _Lookup:
             return None
         manifest, code = pickle.loads(entry[1])
         known = Known(self.name.links)
-        with self._frame.asking():
+        with self._frame.asking(), as_the_caller(self._function, self._frame):
             record = manifest.replay(known, self.flags)
         manifest.translate_pickles(record, known)
         machine_code.define_deferred_types(known.objects)
