@@ -634,6 +634,48 @@ def test_a_skipped_callee_that_has_come_to_call_its_caller(start):
     assert start().out == "4"
 
 
+@pytest.mark.parametrize(
+    ("overloads", "use"),
+    [
+        (["overload_method(types.Array, 'mean')"], "a.mean()"),
+        (["overload_attribute(types.Array, 'size')"], "a.size"),
+        (["overload_method(types.Array, 'own')"] * 2, "a.own()"),
+        (["overload_attribute(types.Array, 'own')"] * 2, "a.own"),
+    ],
+)
+def test_a_later_overload_of_an_attribute_gives_the_code(start, overloads, use):
+    """Numba types an attribute by the first that was registered, and lowers it by the last."""
+    *earlier, last = overloads
+    lines = [
+        "njit(lambda: 0)()",
+        *(f"{each}(lambda a: lambda a: a[0])" for each in earlier),
+        f"if K > 1: {last}(lambda a: lambda a: K * a[0])",
+        f"print(int(njit(lambda a: {use})(np.ones(1, {'int' if 'size' in use else 'float'}))))",
+    ]
+    runs = [start(PRELUDE + "\n".join(lines), K=knob) for knob in "123123"]
+    assert [each.out for each in runs] == list("123123")
+    assert set().union(*(each.outcomes for each in runs[3:])) == {"hit"}
+
+
+CHOICE = """
+warnings.simplefilter("ignore")
+jit = njit("f8(f8)") if K == 1 else njit
+square, double = jit(lambda x: x * x), jit(lambda x: x + x)
+if K == 3:
+    square(1.0), double(1.0)
+try: print(njit(lambda x, c: (square if c else double)(x))(3, True), *square.signatures)
+except Exception as error: print(type(error).__name__)
+"""
+
+
+def test_a_choice_between_functions_follows_their_signatures(start):
+    plain = {knob: start(PRELUDE + CHOICE, mode="off", K=knob).out for knob in "123"}
+    assert len(set(plain.values())) == 3
+    runs = [start(K=knob) for knob in "12312"]
+    assert [each.out for each in runs] == [plain[knob] for knob in "12312"]
+    assert runs[3].outcomes == runs[4].outcomes == {"hit"}
+
+
 CALLER = """
 def g(): ...
 @overload(g)

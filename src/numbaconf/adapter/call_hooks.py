@@ -25,7 +25,9 @@ from numbaconf.adapter.questions import (
     Asked,
     Call,
     CompiledFor,
+    FirstSignature,
     Loop,
+    OnlySignature,
     Route,
     name_of,
 )
@@ -181,6 +183,32 @@ def on_jitted_value(frame: Any, original: Any, function: Any, signature: Any) ->
         return result
     finally:
         frame.steps.append(Asked(CompiledFor(function, signature, Inheritance.now()), result))
+
+
+def on_choice(frame: Any, original: Any, function: Any) -> Any:
+    """A jitted function shares a variable or a tuple with others, as in `f if fast else g`."""
+    kind = original(function)
+    frame.steps.append(Asked(OnlySignature(function), kind))
+    return kind
+
+
+def on_call_of_a_choice(
+    frame: Any, original: Any, choice: Any, inference: Any, args: Any, kws: Any
+) -> Any:
+    """Such a variable is called before it has a signature, so one of its functions is compiled."""
+    signature = original(choice, inference, args, kws)
+    if function := next(iter(choice.dispatchers), None):  # Make it a call that a hook sees.
+        types.Dispatcher(function).get_call_type(inference.context, args, kws)
+    return signature
+
+
+def on_type_of_a_choice(frame: Any, original: Any, choice: Any) -> Any:
+    """Such a variable takes its signature from the first of its functions that has one."""
+    for question in map(FirstSignature, choice.dispatchers):
+        frame.steps.append(Asked(question, signature := question.ask()))
+        if signature is not None:
+            break
+    return original(choice)
 
 
 def on_ufunc_loop(frame: Any, original: Any, ufunc: Any, arguments: Any) -> Any:

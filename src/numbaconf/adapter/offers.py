@@ -31,6 +31,10 @@ class Offer(NamedTuple):
     def is_taken_over(self) -> bool:
         """Whether a foreign template would now answer before Numba's own."""
         foreign = EXTENSIONS.typers_for(self.topic)
+        if self.route == "attribute" and self.winner:
+            overloads = overloads_of(typing_context(), self.arguments[0], self.topic[1:])
+            if any(has_foreign_code(type(each)) for each in overloads):
+                return True
         with FRAMES.stack[-1].asking():
             return any(
                 self._is_accepted_by(template)
@@ -79,6 +83,15 @@ _resolve_builtin = type(registry.cpu_target.typing_context)._resolve_builtin_fun
 def try_builtin(template: Any, key: Any, arguments: Any, keywords: Any) -> Any:
     """The signature that one template of the builtin route gives, by Numba's own rules."""
     return _resolve_builtin(SimpleNamespace(_functions={key: [template]}), key, arguments, keywords)
+
+
+def overloads_of(context: Any, kind: Any, name: str) -> list[Any]:
+    """The template of each `overload_method` or `overload_attribute` for this name of a type.
+
+    Numba takes the attribute's type from the first template, but may take its code from any.
+    """
+    templates = context._get_attribute_templates(kind)
+    return [each for each in templates if getattr(each, "_attr", None) == name]
 
 
 def class_of(template: Any) -> type:

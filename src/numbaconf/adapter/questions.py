@@ -108,6 +108,34 @@ class CompiledFor(Question):
 
 
 @dataclass(frozen=True)
+class OnlySignature(Question):
+    """Is a jitted function limited to one signature? Several such can share a variable at once."""
+
+    dispatcher: Any
+
+    @property
+    def label(self) -> str:
+        return f"the signature of {name_of(self.dispatcher)}"
+
+    def pose(self) -> None:
+        self.dispatcher.get_function_type()
+
+
+@dataclass(frozen=True)
+class FirstSignature(Question):
+    """What was a jitted function first compiled for? Those that share its variable must follow."""
+
+    dispatcher: Any
+
+    @property
+    def label(self) -> str:
+        return f"the first signature of {name_of(self.dispatcher)}"
+
+    def ask(self) -> Any:
+        return next((each.signature for each in self.dispatcher.overloads.values()), None)
+
+
+@dataclass(frozen=True)
 class Loop(Question):
     """Which of a ufunc's loops takes these element types?"""
 

@@ -18,7 +18,7 @@ from numbaconf.adapter.extensions import topic_of
 from numbaconf.adapter.frames import Made, Pickled, Typed
 from numbaconf.adapter.homes import cells_of, has_foreign_code, is_numbas, is_released
 from numbaconf.adapter.inheritance import Inheritance
-from numbaconf.adapter.offers import Offer, class_of, template_name
+from numbaconf.adapter.offers import Offer, class_of, overloads_of, template_name
 from numbaconf.adapter.questions import (
     Asked,
     Attribute,
@@ -43,17 +43,20 @@ def on_attribute(frame: Any, original: Any, context: Any, kind: Any, name: str) 
         return found
     finally:
         winner = found and found["template"]
-        if topic_of(kind) is None or (winner and has_foreign_code(class_of(winner))):
-            options = [
-                vars(type(winner)).get(each) for each in ("_overload_func", "prefer_literal")
-            ]
-            function = getattr(options[0], "__func__", None)
-            answer = winner and (template_name(winner), found["return_type"], function, options[1])
+        templates = [winner, *overloads_of(context, kind, name)] if winner else []
+        if topic_of(kind) is None or any(has_foreign_code(class_of(each)) for each in templates):
+            answer = winner and (found["return_type"], *map(_parts_of_template, templates))
             question = Attribute(kind, name, Inheritance.now())
             frame.steps.insert(start, Asked(question, answer))
         elif name != "__call__" or winner:  # Numba looks for that in vain before every call.
             offer = Offer(f".{name}", "attribute", (kind,), (), winner and template_name(winner))
             frame.steps.append(offer)
+
+
+def _parts_of_template(template: Any) -> tuple[Any, ...]:
+    held = vars(type(template))
+    function = getattr(held.get("_overload_func"), "__func__", None)
+    return template_name(template), function, held.get("prefer_literal")
 
 
 def on_assigned_attribute(
