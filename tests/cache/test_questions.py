@@ -254,6 +254,23 @@ PROGRAMS = {
 }
 # Rarer ways, which only a thorough run tries.
 RARER = {
+    "a setter on an array": """
+        overload_attribute(types.Array, "first")(lambda a: lambda a: a[0])
+        @lower_setattr(types.Array, "first")
+        def _(context, builder, signature, arguments):
+            array = context.make_array(signature.args[0])(context, builder, arguments[0])
+            builder.store(context.get_constant(types.float64, K), array.data)
+        @njit
+        def f(a): a.first = 5.0
+        f(a := np.zeros(1))
+        print(a)
+    """,
+    "a type for a class of the standard library's": """
+        import decimal
+        kind = types.NumberClass([types.float64, types.float32][K - 1])
+        numba.core.typing.templates.infer_global(decimal.Decimal, kind)
+        print(njit(lambda x: decimal.Decimal(x))(0.1))
+    """,
     "one objmode block, decorated twice": """
         def f():
             with numba.objmode():
@@ -757,6 +774,18 @@ def test_an_intrinsic_that_takes_the_address_of_an_array_is_not_stored(twice):
     """
     run = twice(PRELUDE + textwrap.dedent(code), K="1")
     assert "the address of an array" in run.reason("<lambda>")
+
+
+def test_an_intrinsics_default_that_is_not_plain_is_not_stored(start):
+    code = """
+@intrinsic
+def advance(_, x, step=type("Metres", (float,), {})(K)):
+    return types.float64(x, x), lambda context, builder, _, arguments: builder.fadd(*arguments)
+print(njit(lambda x: advance(x))(0.0))
+"""
+    runs = [start(PRELUDE + code, K=knob) for knob in "12"]
+    assert [each.out for each in runs] == ["1.0", "2.0"]
+    assert "a Metres" in runs[1].reason("<lambda>")
 
 
 NESTED = """

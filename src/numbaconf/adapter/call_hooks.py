@@ -89,10 +89,17 @@ def _note_call(
         code = body.py_func, type(winner)._inline, tuple(body.overloads.values())
         answer: Any = template_name(winner), *code, result.return_type
     elif hasattr(winner, "_definition_func"):  # An intrinsic.
-        answer = result, LowLevel(winner.get_impl_key(result))
+        answer = _with_defaults(result), LowLevel(winner.get_impl_key(result))
     else:
-        answer = result
+        answer = _with_defaults(result) if is_foreign else result
     frame.steps.insert(start, Asked(call, answer))
+
+
+def _with_defaults(signature: Any) -> tuple[Any, ...]:
+    """A signature, and its default arguments. Numba makes constants of them without typing them."""
+    parameters = signature.pysig.parameters.values() if signature and signature.pysig else ()
+    defaults = tuple(each.default for each in parameters if each.default is not each.empty)
+    return signature, LowLevel(defaults)
 
 
 def on_template_won(frame: Any, original: Any, template: Any, signature: Any) -> Any:
@@ -172,7 +179,7 @@ def on_method_call(
         return signature
     finally:
         if not hasattr(callee.template, "_overload_func") and has_foreign_code(callee.template):
-            frame.steps.insert(start, Asked(Call.of(callee, args, kws), signature))
+            frame.steps.insert(start, Asked(Call.of(callee, args, kws), _with_defaults(signature)))
 
 
 def on_jitted_value(frame: Any, original: Any, function: Any, signature: Any) -> Any:

@@ -253,7 +253,7 @@ class InnerFunction(Question):
 
 @dataclass(frozen=True)
 class TypeOf(Question):
-    """What does Numba take a foreign callable for, or a wrapper around a jitted function?"""
+    """What does Numba take a callable for, or a wrapper around a jitted function?"""
 
     value: Any = field(hash=False)
 

@@ -77,6 +77,7 @@ def patches_for(
         (consts.ConstantInference, "_infer_getattr", value_hooks.on_inferred_attribute),
         (base.BaseContext, "get_function", value_hooks.on_lowering),
         (base.BaseContext, "get_getattr", value_hooks.on_attribute_lowering),
+        (base.BaseContext, "get_setattr", value_hooks.on_assignment_lowering),
         (library, "__init__", value_hooks.on_library),
     ]
     if hasattr(context.CallStack, "lookup_resolve_cache"):  # Older releases have no such memory.

@@ -16,7 +16,13 @@ from numbaconf.adapter import constants
 from numbaconf.adapter.anatomy import inner_code_of
 from numbaconf.adapter.extensions import topic_of
 from numbaconf.adapter.frames import Made, Pickled, Typed
-from numbaconf.adapter.homes import cells_of, has_foreign_code, is_numbas, is_released
+from numbaconf.adapter.homes import (
+    cells_of,
+    has_foreign_code,
+    is_numbas,
+    is_released,
+    released_name,
+)
 from numbaconf.adapter.inheritance import Inheritance
 from numbaconf.adapter.offers import Offer, class_of, overloads_of, template_name
 from numbaconf.adapter.questions import (
@@ -86,8 +92,11 @@ def on_value(frame: Any, original: Any, context: Any, val: Any) -> Any:
             frame.steps.append(Asked(TypeOf(val), kind))
     elif type(val) not in _SCALARS and getattr(kind, "typing_key", None) is not val:
         frame.steps.append(Typed(val))
-        if callable(val) and not isinstance(val, types.Type) and topic_of(val) is None:
-            frame.steps.append(Asked(TypeOf(val), kind))
+        if callable(val) and not isinstance(val, types.Type):
+            may_be_registered = topic_of(val) is None or (
+                released_name(val) and not frame.is_numbas
+            )
+            frame.steps += [Asked(TypeOf(val), kind)] if may_be_registered else []
     frame.steps += filter(None, map(topic_of, set(_classes_in(val))))
     return kind
 
@@ -165,6 +174,12 @@ def on_attribute_lowering(frame: Any, original: Any, context: Any, typ: Any, att
     """An attribute's code generator is looked up, which an extension may supply."""
     frame.steps.append(f".{attr}")
     return original(context, typ, attr)
+
+
+def on_assignment_lowering(frame: Any, original: Any, context: Any, attr: str, sig: Any) -> Any:
+    """The code generator that assigns an attribute is looked up, which an extension may supply."""
+    frame.steps.append(f".{attr}")
+    return original(context, attr, sig)
 
 
 def on_generator(frame: Any, original: Any, context: Any, kind: Any) -> Any:
