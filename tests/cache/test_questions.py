@@ -690,7 +690,8 @@ def test_a_choice_between_functions_follows_their_signatures(start):
     assert len(set(plain.values())) == 3
     runs = [start(K=knob) for knob in "12312"]
     assert [each.out for each in runs] == [plain[knob] for knob in "12312"]
-    assert runs[3].outcomes == runs[4].outcomes == {"hit"}
+    for run in runs[3:]:  # Older releases compile a function's address in.
+        assert run.outcomes == {"hit"} or "holds an address" in run.reason("<lambda>")
 
 
 CALLER = """
@@ -786,6 +787,45 @@ print(njit(lambda x: advance(x))(0.0))
     runs = [start(PRELUDE + code, K=knob) for knob in "12"]
     assert [each.out for each in runs] == ["1.0", "2.0"]
     assert "a Metres" in runs[1].reason("<lambda>")
+
+
+def test_identical_functions_do_not_share_the_dtype_that_they_return(twice):
+    code = """
+        def make():
+            row = np.dtype([("a", "f8")])
+            return njit(lambda: np.zeros(1, row))
+        make()().dtype.names = ("x",)
+        print(*make()().dtype.names)
+    """
+    assert twice(code).out == "a"
+
+
+def test_an_extension_gets_its_own_list_as_it_runs(twice):
+    code = """
+LOG = []
+@intrinsic
+def log(_):
+    def emit(context, builder, *_):
+        python, objects = context.get_python_api(builder), context.get_env_manager(builder)
+        python.list_append(objects.read_const(objects.add_const(LOG)), python.make_none())
+    return types.none(), emit
+njit(lambda: log())()
+print(len(LOG))
+"""
+    assert twice(PRELUDE + code, K="1").out == "1"
+
+
+def test_an_intrinsics_helper_may_name_linear_algebra(twice):
+    code = """
+@intrinsic
+def g(_):
+    def emit(context, builder, *call):
+        helper = (lambda: np.linalg.norm(np.ones(4))) if K == 2 else (lambda: 2.0)
+        return context.compile_internal(builder, helper, *call)
+    return types.float64(), emit
+print(njit(lambda: g())())
+"""
+    assert twice(PRELUDE + code, K="1").outcomes == {"hit"}
 
 
 NESTED = """

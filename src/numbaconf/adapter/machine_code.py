@@ -149,8 +149,9 @@ class Function(NamedTuple):
         context, (own, *others) = _context(), self.environments
         if self.is_object_mode and own.globals is not function.__globals__:
             raise Unusable("it runs in object mode, and was stored for another module")
-        if self.is_object_mode and _is_defined(own.env_name):
-            raise Unusable("it runs in object mode, and its code is already in use")
+        holds_objects = self.is_object_mode or any(each.consts for each in self.environments)
+        if holds_objects and _is_defined(own.env_name):  # A second copy would share them.
+            raise Unusable("it holds Python objects, and its code is already in use")
         unset = [each for each in others if not _is_defined(each.env_name)]
         library = self.library.load()
         # Numba imports the module that a function was compiled in, which may have been a script.

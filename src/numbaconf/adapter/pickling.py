@@ -93,6 +93,11 @@ class _Pickler(pickle.Pickler):
         if isinstance(thing, MappingProxyType):
             return dict, (dict(thing),)
         if isinstance(thing, environment.Environment):
+            for each in thing.consts:
+                if isinstance(each, list | dict | set) and id(each) not in self.positions:
+                    raise pickle.PicklingError(
+                        f"a copy would not be the same {type(each).__name__}"
+                    )
             return _environment, (thing.globals.get("__name__"), thing.consts, thing.env_name)
         if isinstance(thing, funcdesc.FunctionDescriptor):
             bare = copy.copy(thing)

@@ -304,6 +304,6 @@ def _is_a_compiler_name(name: str, value: Any) -> bool:
         is_arithmetic = issubclass(value, np.generic | np.dtype | np.finfo | np.iinfo)
         is_numpys = is_arithmetic or value is np.ndarray
         return is_numpys or name.startswith(("builtins.", "numba.", *_COMPILER_NAMES))
-    if name.rpartition(".")[0] == "numpy":  # A helper that the extension compiles may call it.
+    if name.rpartition(".")[0] in ("numpy", "numpy.linalg"):  # A compiled helper may call it.
         return isinstance(value, np.ufunc) or bool(anatomy.templates_for(value))
     return name.startswith(_COMPILER_NAMES) or value in _BUILTINS
