@@ -3,7 +3,7 @@
 python benchmarks/cache.py [NAME ...]
 
 A name is a program in workloads.py, or `edit`, `hot`, `workers` or `entries`. With none, it runs
-all whose packages are installed, which takes about twenty minutes. Install vector and awkward in
+all whose packages are installed, which takes about half an hour. Install vector and awkward in
 an environment of their own, since they slow every other start.
 """
 
@@ -73,8 +73,8 @@ class Start(NamedTuple):
     seconds: float | None  # Whatever the program timed by itself.
 
 
-def together(count, script, folder, ours):
-    """Start a script in several new processes at once, with its cache in a folder."""
+def launch(script, folder, ours, cores=None):
+    """Start a script in a new process, with its cache in a folder."""
     path, text = Path("program.py"), PROGRAM.format(script=script)
     if not path.exists() or path.read_text() != text:  # Numba's own cache goes by the date.
         path.write_text(text)
@@ -85,21 +85,30 @@ def together(count, script, folder, ours):
         "PYTENSOR_FLAGS": f"base_compiledir={folder}",
     }
     environ |= {"NUMBACONF_ACTIVATE": "1", "NUMBACONF_CACHE_MODE": "all"} if ours else {}
-    command = [sys.executable, "-W", "ignore", path]
-    starts = []
-    for each in [
-        subprocess.Popen(command, env=environ, stdout=subprocess.PIPE) for _ in range(count)
-    ]:
-        output = each.stdout.read()
-        _, status, usage = os.wait4(each.pid, 0)
-        assert status == 0
-        cpu = usage.ru_utime + usage.ru_stime
-        starts.append(Start(cpu, usage.ru_maxrss / 1024, *json.loads(output)))
-    return starts
+    return subprocess.Popen(
+        [sys.executable, "-W", "ignore", path],
+        env=environ,
+        stdout=subprocess.PIPE,
+        preexec_fn=cores and (lambda: os.sched_setaffinity(0, cores)),
+    )
+
+
+def finish(process):
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return Start(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, *json.loads(output))
 
 
 def start(script, folder, ours):
-    return together(1, script, folder, ours)[0]
+    return finish(launch(script, folder, ours))
+
+
+def side_by_side(script, folder):
+    """A stock start and one of ours. They share one core at once, so each meets the same noise."""
+    core = [min(os.sched_getaffinity(0))]
+    processes = [launch(script, folder, ours, core) for ours in (False, True)]
+    return list(map(finish, processes))
 
 
 def agreement(*starts):
@@ -115,15 +124,17 @@ def pairs(make_pair, seconds=20):
 
 
 def compared(done):
-    stock, ours = (statistics.median(each.cpu for each in side) for side in zip(*done, strict=True))
+    """The pair with the median ratio, in words."""
+    by_ratio = sorted((ours.cpu / stock.cpu, stock.cpu, ours.cpu) for stock, ours in done)
+    _, stock, ours = by_ratio[len(done) // 2]
     ratios = f"{ours / stock:.2f} times as long, {stock / ours:.1f} times as fast"
     return f"{stock:.2f} s stock, {ours:.2f} s ours ({ratios})"
 
 
 def program(name):
     script = PROGRAMS[name][1]
-    first = pairs(lambda n: [start(script, f"{name}{n}", ours) for ours in (False, True)], 12)
-    second = pairs(lambda _: [start(script, f"{name}0", ours) for ours in (False, True)])
+    first = pairs(lambda n: side_by_side(script, f"{name}{n}"), 12)
+    second = pairs(lambda _: side_by_side(script, f"{name}0"))
     memory = first[0][1].megabytes / first[0][0].megabytes
     print(f"{name}: first start {compared(first)}, {memory:.2f} of the memory")
     counts = " and ".join(str(each.compiled) for each in second[-1])
@@ -137,8 +148,7 @@ def edit():
             continue
 
         def pair(number, name=name, body=body):
-            script = FUNCTION.format(constant=number + 1, body=body)
-            return [start(script, name, ours) for ours in (False, True)]
+            return side_by_side(FUNCTION.format(constant=number + 1, body=body), name)
 
         first, edited = pair(-1), pairs(pair, 15)
         print(f"{name}: first start {compared([first])}")
@@ -157,7 +167,8 @@ def hot():
 def workers():
     script = FUNCTION.format(constant=1, body=EDITED["statistics"])
     cold, warm = start(script, "alone", True), start(script, "alone", True)
-    four = together(4, script, "together", True)
+    processes = [launch(script, "together", True) for _ in range(4)]
+    four = list(map(finish, processes))
     total, least = sum(each.cpu for each in four), cold.cpu + 3 * warm.cpu
     print(
         f"four cold workers: {total:.1f} s, {total / least:.2f} times one cold and three warm, "
