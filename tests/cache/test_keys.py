@@ -148,6 +148,77 @@ def test_a_callee_compiled_before_an_extension_was_registered(start):
     assert [start(code, FIRST="1").out, start().out] == ["1.0", "7.0"]
 
 
+def test_numbas_helper_compiled_before_an_extension_was_registered(start):
+    code = """
+        import math
+        if os.environ.get("FIRST"):
+            njit(lambda z: abs(z))(1j)
+        @numba.extending.lower_builtin(math.hypot, numba.float64, numba.float64)
+        def seven(context, *_): return context.get_constant(numba.float64, 7.0)
+        print(njit(lambda x: abs(x))(1j))
+    """
+    assert [start(code, FIRST="1").out, start().out] == ["1.0", "7.0"]
+
+
+def test_a_miss_compiles_no_callee_for_the_type_that_a_call_used_to_give(start):
+    code = """
+        double = njit(lambda x: x * 2)
+        if os.environ.get("LATER"):
+            register = numba.extending.overload(np.trace, target="cpu")
+            register(lambda a, offset=0: lambda a, offset=0: a.size)
+        njit(lambda a: double(np.trace(a)))(np.eye(2))
+        print(*double.signatures)
+    """
+    assert [start(code).out, start(LATER="1").out] == ["(float64,)", "(int64,)"]
+
+
+def test_an_overload_that_is_registered_while_another_runs(start):
+    code = """
+        from numba.extending import overload, overload_attribute
+        def g(): ...
+        @overload(g)
+        def _():
+            if os.environ.get("LATER"):
+                register = overload_attribute(numba.types.Complex, "real", target="cpu")
+                register(lambda z: lambda z: 7.0)
+            return lambda: 0
+        @njit
+        def f(z): return z.real + g()
+        print(f(1j))
+    """
+    start(code)
+    assert start(LATER="1").out == start(mode="off", LATER="1").out == "7.0"
+
+
+def test_a_set_of_numbers_keeps_the_order_that_it_was_written_in(start):
+    codes = [f"print(njit(lambda: {{{items}}}.pop())())" for items in ("0, 64, 128", "128, 64, 0")]
+    uncached = [start(code, "off").out for code in codes]
+    assert [start(code).out for code in codes] == uncached != uncached[::-1]
+
+
+def test_each_of_numpys_scalars_is_a_constant_that_hits_until_it_changes(start):
+    code = """
+        K = int(os.environ["K"])
+        values = [np.dtype(code).type(K) for code in "?bHlfdD"] + [np.str_(K)]
+        values += [np.datetime64(K, "D"), np.timedelta64(1, "Ds"[K])]
+        for value in values:
+            print(njit((lambda value: lambda: value)(value))())
+    """
+    first, second, again = (start(code, K=knob) for knob in "010")
+    assert first.outcomes == second.outcomes == {"miss"}
+    assert (again.out, again.outcomes) == (first.out, {"hit"})
+
+
+def test_a_generator_that_is_passed_on_hits_at_once(twice):
+    code = """
+        @njit
+        def count(): yield 1
+        passes_on = njit(lambda: count())
+        print(njit(lambda: next(passes_on()))())
+    """
+    assert twice(code).outcomes == {"hit"}
+
+
 def test_one_programs_fastmath_does_not_reach_another(start):
     code = """
         def invert(z): return 1 / z

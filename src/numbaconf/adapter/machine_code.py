@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 from functools import cached_property, singledispatch
+from inspect import isgeneratorfunction
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -160,8 +161,12 @@ class Function(NamedTuple):
         entry_point = context.get_executable(library, here, own)
         for each in unset:
             library.codegen.set_env(each.env_name, each)
-        if self.generator:
-            context.insert_generator(self.signature.return_type, self.generator, [library])
+        returned = self.signature.return_type
+        # A function that only passes on a generator must not displace the one that made it.
+        if self.generator and (
+            isgeneratorfunction(function) or returned not in context._generators
+        ):
+            context.insert_generator(returned, self.generator, [library])
         _KEPT_ALIVE.extend([own, *unset])
         return compiler.compile_result(
             typing_context=context.typing_context,

@@ -168,8 +168,9 @@ class _Walk:
             layout = repr(value), value.char, value.isalignedstruct
             return self._all("dtype", (*layout, sees_all and value.metadata), reader)
         if (issubclass(kind, np.generic) and is_released(kind)) or _is_plain_array(value):
-            if isinstance(value, np.ndarray | np.void):
-                self.links.append(value)  # Object mode uses the array or the record itself.
+            if not isinstance(value, np.ndarray | np.void):  # Its dtype may be new on each access.
+                return f"{kind.__name__}:{value.dtype.str}:{value.tobytes().hex()}"
+            self.links.append(value)  # Object mode uses the array or the record itself.
             flags = value.flags.aligned, value.flags.writeable
             shape = value.dtype, value.shape, value.strides, flags
             content = digest_of(b"".join(parts.bytes_of(value)))

@@ -274,12 +274,10 @@ class _Lookup:
         manifest, code = pickle.loads(entry[1])
         known = Known(self.name.links)
         with self._frame.asking(), as_the_caller(self._function, self._frame):
-            record = manifest.replay(known, self.flags)
+            record = manifest.replay(known, self.flags, with_offers=self._frame.is_numbas)
         manifest.translate_pickles(record, known)
         machine_code.define_deferred_types(known.objects)
         result = known.loads(code).load(self._function)
-        if self._frame.is_numbas:
-            record.offers.update(known.loads(manifest.offers))
         self._compiler.read_options()
         self._register(result, record, manifest)
         self._build.address, self._build.change = address, None

@@ -1,5 +1,7 @@
 """A record as an entry stores it, and the test of whether it still holds."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -20,37 +22,74 @@ class Changed(Unusable):
     """A question has another answer than the entry's. The message says which."""
 
 
+class _Answer(NamedTuple):
+    question: bytes
+    digest: str
+
+    def check(self, record: Record, known: Known) -> None:
+        """Ask the question, and add it to a record. Raises `Changed` if it has another answer."""
+        question, earlier = known.loads(self.question), set(record.callees)
+        with suppress(Uncacheable):
+            if digest_with_links(record.note(question, question.ask()), known) == self.digest:
+                return
+        causes = (BUILDS[each].change for each in record.callees - earlier)
+        raise Changed(next(filter(None, causes), f"{question.label} changed"))
+
+
+class _Offers(NamedTuple):
+    """The offers that came between two questions."""
+
+    topics: set[str]
+    offers: bytes
+
+    def check(self, contested: Mapping[str, object], known: Known, flags: Any) -> None:
+        """Raise `Changed` if a foreign template of a contested topic would take an offer over."""
+        if self.topics.isdisjoint(contested):
+            return
+        with Inheritance.now()._replace(flags=flags).in_force():
+            for offer in known.loads(self.offers):
+                if offer.topic in contested and offer.is_taken_over():
+                    raise Changed(f"an overload has taken over {offer.topic}")
+
+
 class Manifest(NamedTuple):
     """Each part is pickled with the objects that are known by the time that it is needed."""
 
-    answers: list[tuple[bytes, str]]  # A question, and a digest of its answer.
+    steps: list[_Answer | _Offers]
     topics: list[str]
-    offers: bytes
     pickles: dict[bytes, bytes]
 
     @classmethod
     def of(cls, record: Record, known: Known) -> "Manifest":
         """Store a record. `known` starts as the links of the name, and grows with each answer."""
-        answers: list[tuple[bytes, str]] = []
+        steps: list[_Answer | _Offers] = []
+        offered: set[Offer] = set()
 
         def store(question: Question) -> None:
             data = known.dumps(question)
-            answers.append((data, digest_with_links(record.answers[question], known)))
+            steps.append(_Answer(data, digest_with_links(record.answers[question], known)))
 
-        postponed = []
-        for question in record.answers:
-            if isinstance(question, Source) and question.function is known.objects[1]:
-                continue  # The function's own, which its name covers.
-            try:
-                store(question)
-            except Uncacheable:
-                postponed.append(question)  # A low-level extension may yet lead to its subject.
-        for question in postponed:
+        def store_offers(offers: set[Offer]) -> set[Offer]:
+            data, stored = _pickle_offers(offers - offered, known)
+            offered.update(stored)
+            steps.extend([_Offers({each.topic for each in stored}, data)] if stored else [])
+            return offers - offered
+
+        # What cannot be stored yet waits, since a low-level extension may lead to its subject.
+        later_questions: list[Question] = []
+        later_offers: set[Offer] = set()
+        for step in record.in_order():
+            if not isinstance(step, Question):
+                later_offers |= store_offers(step - later_offers)
+            elif not (isinstance(step, Source) and step.function is known.objects[1]):
+                try:  # The function's own source is left out, as its name covers that.
+                    store(step)
+                except Uncacheable:
+                    later_questions.append(step)
+        for question in later_questions:
             for each in _storable_forms(question, record, known):
                 store(each)
-
-        offers, unstorable = _pickle_offers(record.offers, known)
-        for topic in sorted({offer.topic for offer in unstorable}):
+        for topic in sorted({offer.topic for offer in store_offers(later_offers)}):
             question = LowLevelCode(topic, with_typers=True)
             record.note(question, question.ask())
             store(question)
@@ -58,7 +97,7 @@ class Manifest(NamedTuple):
         functions = [each for each in known.objects if isinstance(each, FunctionType)]
         portable = {d: constants.portable(d, v, functions) for d, v in record.pickles.items()}
         pickles = {data: known.dumps(value) for data, value in portable.items() if value}
-        return cls(answers, sorted(record.topics), offers, pickles)
+        return cls(steps, sorted(record.topics), pickles)
 
     @property
     def has_copies(self) -> bool:
@@ -67,34 +106,33 @@ class Manifest(NamedTuple):
 
     def identity(self, name: str) -> str:
         """A digest that is equal only for code that does the same, and holds the same pickles."""
-        return digest_of(ascii((name, [each for _, each in self.answers], sorted(self.pickles))))
+        answers = [each.digest for each in self.steps if isinstance(each, _Answer)]
+        return digest_of(ascii((name, answers, sorted(self.pickles))))
 
-    def replay(self, known: Known, flags: Any) -> Record:
-        """Ask each question again, in order. Raises `Changed` at the first other answer.
+    def replay(self, known: Known, flags: Any, with_offers: bool) -> Record:
+        """Take each step again, in order. Raises `Changed` at the first that ends otherwise.
 
-        Up to that point a compile would have asked the same, so asking does nothing to the process
-        that the compile would not have done.
+        Up to that point a compile would have done the same, so this does nothing to the process
+        that the compile would not have done. The record has offers only `with_offers`, since they
+        are slow to unpickle.
         """
-        record = Record(topics=set(self.topics))
-        for data, expected in self.answers:
-            question = known.loads(data)
-            earlier = set(record.callees)
-            try:
-                answer = record.note(question, question.ask())
-                is_the_same = digest_with_links(answer, known) == expected
-            except Uncacheable:
-                is_the_same = False
-            if not is_the_same:
-                causes = (BUILDS[each].change for each in record.callees - earlier)
-                raise Changed(next(filter(None, causes), f"{question.label} changed"))
+        record, contested = Record(topics=set(self.topics)), self._foreign_typers()
+        for step in self.steps:
+            if isinstance(step, _Answer):
+                step.check(record, known)
+            else:
+                step.check(contested, known, flags)
+                record.note_offers(known.loads(step.offers) if with_offers else ())
         for question in record.unread_extensions(known.objects):
             raise Changed(f"{question.label} was registered")
-        if any(map(EXTENSIONS.typers_for, self.topics)):
-            with Inheritance.now()._replace(flags=flags).in_force():
-                for offer in known.loads(self.offers):
-                    if EXTENSIONS.typers_for(offer.topic) and offer.is_taken_over():
-                        raise Changed(f"an overload has taken over {offer.topic}")
+        if (now := self._foreign_typers()) != contested:  # One overload has registered another.
+            for step in self.steps:
+                if isinstance(step, _Offers):
+                    step.check(now, known, flags)
         return record
+
+    def _foreign_typers(self) -> dict[str, list[type]]:
+        return {topic: typers for topic in self.topics if (typers := EXTENSIONS.typers_for(topic))}
 
     def translate_pickles(self, record: Record, known: Known) -> None:
         """Make the objects that are pickled into the code those of this process."""
@@ -126,12 +164,10 @@ def _storable_forms(question: Question, record: Record, known: Known) -> list[Qu
     return sources
 
 
-def _pickle_offers(offers: set[Offer], known: Known) -> tuple[bytes, list[Offer]]:
-    """The offers whose argument types can be stored, pickled, and the rest."""
-    try:
-        return known.dumps(list(offers)), []
-    except Uncacheable:
-        pass
+def _pickle_offers(offers: set[Offer], known: Known) -> tuple[bytes, set[Offer]]:
+    """Pickle the offers whose argument types can be stored, and say which those are."""
+    with suppress(Uncacheable):
+        return known.dumps(list(offers)), offers
     is_storable: dict[int, bool] = {}
 
     def can_store(argument: Any) -> bool:
@@ -142,5 +178,5 @@ def _pickle_offers(offers: set[Offer], known: Known) -> tuple[bytes, list[Offer]
                 is_storable[id(argument)] = False
         return is_storable[id(argument)]
 
-    rest = [each for each in offers if not all(map(can_store, each.arguments + each.keywords))]
-    return known.dumps(list(offers.difference(rest))), rest
+    stored = {each for each in offers if all(map(can_store, each.arguments + each.keywords))}
+    return known.dumps(list(stored)), stored

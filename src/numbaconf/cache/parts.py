@@ -39,8 +39,16 @@ def of_container(container: Any) -> Iterable[Any] | None:
     if kind in (dict, collections.OrderedDict, MappingProxyType):
         return container.items()  # type: ignore[no-any-return]
     if kind in (set, frozenset):
-        return sorted(container, key=without_addresses)
+        # Compiled code keeps a set's order, but only that of numbers is alike in each process.
+        is_ordered = all(map(_is_numeric, container))
+        return list(container) if is_ordered else sorted(container, key=without_addresses)
     return container if kind is list else None
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_numeric, value))
+    return isinstance(value, int | float | complex)
 
 
 def of_wrapper(value: Any) -> tuple[Any, ...]:

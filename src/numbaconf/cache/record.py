@@ -1,6 +1,6 @@
 """What a compile turned out to depend on, gathered from the steps that it was seen to take."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -22,7 +22,7 @@ class Record:
     """All that one piece of machine code depends on, besides its name."""
 
     answers: dict[Question, Description] = field(default_factory=dict)  # In the order of asking.
-    offers: set[Offer] = field(default_factory=set)
+    offers: dict[int, set[Offer]] = field(default_factory=dict)  # By how many answers came first.
     topics: set[str] = field(default_factory=lambda: {EVERYTHING})
     pickles: dict[bytes, Any] = field(default_factory=dict)
     callees: set[Any] = field(default_factory=set)  # The libraries that the answers stand for.
@@ -40,6 +40,14 @@ class Record:
             self.inherit(library)
         return description
 
+    def note_offers(self, offers: Iterable[Offer]) -> None:
+        self.offers.setdefault(len(self.answers), set()).update(offers)
+
+    def in_order(self) -> Iterator[Question | set[Offer]]:
+        """The questions, and between them the offers, as the compile came to them."""
+        for position, question in enumerate([*self.answers, None]):
+            yield from filter(None, (self.offers.get(position), question))
+
     def inherit(self, library: Any) -> None:
         """Depend on all that one of Numba's own functions does, which has gone into this code."""
         if library in self.inherited:
@@ -49,9 +57,13 @@ class Record:
             raise BUILDS[library].refusal_of_callers(library.name)
         if other.settings != self.settings:
             raise Uncacheable(f"it uses {library.name}, which was compiled under other settings")
-        for question, description in other.answers.items():
-            self._keep(question, description)
-        self.offers |= other.offers
+        for question in other.unread_extensions(()):
+            raise Uncacheable(f"{question.label} came after {library.name} was compiled")
+        for step in other.in_order():
+            if isinstance(step, Question):
+                self._keep(step, other.answers[step])
+            else:
+                self.note_offers(step)
         self.topics |= other.topics
         self.pickles |= other.pickles
         self.callees |= other.callees
@@ -153,7 +165,7 @@ def record_of(
             case str():
                 record.topics.add(step)
             case Offer():
-                record.offers.add(step)
+                record.note_offers([step])
                 record.topics.add(step.topic)
             case Used():
                 record.inherit(step.library)
