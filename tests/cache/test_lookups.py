@@ -355,3 +355,22 @@ def test_code_for_a_reloaded_module_raises_its_new_class(start):
             importlib.reload(model)
     """
     assert [start(code, "requested").out for _ in range(2)] == ["True\nTrue"] * 2
+
+
+def test_no_depth_of_the_stack_makes_the_calls_of_a_compile_map_memory(start):
+    pytest.importorskip("resource", reason="Windows does not count page faults in this way")
+    code = """
+        from resource import RUSAGE_SELF, getrusage
+        def calls_at(depth):
+            return calls_at(depth - 1) if depth else [(lambda: 0)() for _ in range(2000)]
+        def g(): ...
+        @numba.extending.overload(g)
+        def _():
+            before = getrusage(RUSAGE_SELF).ru_minflt
+            for depth in range(400):
+                calls_at(depth)
+            faults = getrusage(RUSAGE_SELF).ru_minflt - before
+            return lambda: faults
+        print(njit(lambda: g())())
+    """
+    assert int(start(code).out) < 1000

@@ -17,7 +17,7 @@ from numba.stencils.stencil import StencilFunc
 from numbaconf.adapter import constants, recording
 from numbaconf.adapter.anatomy import KernelsReach
 from numbaconf.adapter.compilers import Compiler
-from numbaconf.adapter.frames import FRAMES, Frame, entered
+from numbaconf.adapter.frames import FRAMES, Frame, entered, with_room_for_calls
 from numbaconf.adapter.homes import is_numbas
 from numbaconf.adapter.kernel_slots import RECOMPILING
 
@@ -207,6 +207,8 @@ def _enable_caching(name: str, handler: Handler, original: Any, owner: Any) -> N
 
 def _compile(_handler: Handler, original: Any, owner: Any, *args: Any, **kwargs: Any) -> Any:
     with global_compiler_lock, entered(Frame(owner)):
+        if len(FRAMES.stack) == 1:
+            return with_room_for_calls(original, owner, *args, **kwargs)
         return original(owner, *args, **kwargs)
 
 

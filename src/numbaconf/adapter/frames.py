@@ -117,6 +117,19 @@ def entered(frame: Frame) -> Iterator[Frame]:
             FRAMES.failures.clear()
 
 
+def with_room_for_calls(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function, with one large block of Python's stack for all the calls below it.
+
+    CPython maps a block of 16 KiB when a call does not fit, and unmaps it when that call returns.
+    Our hooks deepen the stack, and a busy loop that they push onto the edge of a block can make a
+    compile a fifth slower. A frame of 512 KiB gets a block of twice that, and leaves the rest free.
+    """
+    return function(*args, **kwargs)
+
+
+with_room_for_calls.__code__ = with_room_for_calls.__code__.replace(co_stacksize=2**16)
+
+
 def _recording(depth: int = -1) -> Any:
     """The frame at this depth, if there is one and it is recording."""
     stack = FRAMES.stack
