@@ -209,6 +209,21 @@ def test_each_of_numpys_scalars_is_a_constant_that_hits_until_it_changes(start):
     assert (again.out, again.outcomes) == (first.out, {"hit"})
 
 
+@pytest.mark.parametrize("mention", ["y: unread = 0", "if False: y = unread"])
+def test_an_outer_variable_that_is_never_read_changes_nothing(start, mention):
+    code = f"""
+        def make(unread):
+            def f(a):
+                {mention}
+                return a / 3
+            return njit(f)
+        f = make(eval(os.environ["K"]))
+        print(f(1), njit(lambda: f(1) + 1)())
+    """
+    first, second = (start(code, K=each) for each in ("numba.float64", "numba.float32"))
+    assert (second.out, second.outcomes) == (first.out, {"hit"})
+
+
 def test_a_generator_that_is_passed_on_hits_at_once(twice):
     code = """
         @njit

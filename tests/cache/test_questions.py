@@ -254,6 +254,11 @@ PROGRAMS = {
 }
 # Rarer ways, which only a thorough run tries.
 RARER = {
+    "the order of a method's parameters": """
+        typers = [lambda a, x, y: lambda a, x, y: x - y, lambda a, y, x: lambda a, x, y: x - y]
+        overload_method(types.Array, "gap", strict=False)(typers[K - 1])
+        print(njit(lambda a: a.gap(x=5, y=1))(np.ones(1)))
+    """,
     "a setter on an array": """
         overload_attribute(types.Array, "first")(lambda a: lambda a: a[0])
         @lower_setattr(types.Array, "first")

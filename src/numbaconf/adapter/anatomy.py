@@ -49,10 +49,11 @@ class LowLevel(NamedTuple):
 
 
 class ByReference(NamedTuple):
-    """Marks objects that an entry must find again, though their content is described elsewhere.
+    """Marks objects that an entry must find again, and whose content is described elsewhere.
 
     They are the outer variables, which object mode uses themselves, and the modules that a value
-    was taken from.
+    was taken from. Each must really be described: it replaces its like all through the entry, and
+    may be an object as common as `1`.
     """
 
     values: tuple[Any, ...]
@@ -79,7 +80,7 @@ def source_of(function: FunctionType, with_place: bool = False) -> dict[str, Any
             tuple((function.__kwdefaults__ or {}).items()),
         ),
         "the parameters": _declares_parameters(function) and parameters_of(function),
-        "the outer variables": ByReference(tuple(cells_of(function).values())),
+        "the outer variables": ByReference(_variables_read_by(function)),
         "the place in the file": with_place and (code.co_filename, tuple(lines_of(code))),
         **values_read_by(function),
     }
@@ -106,6 +107,12 @@ def values_read_by(function: FunctionType, may_load: bool = False) -> dict[str, 
         values[f"the {scope} {name}"] = value
     names = tuple(each.__name__ for each in modules)  # `parallel=True` goes by them.
     return {**values, "a module that it names": (names, ByReference(tuple(modules)))}
+
+
+def _variables_read_by(function: FunctionType) -> tuple[Any, ...]:
+    """The outer variables, but for those that only an annotation or dropped code mentions."""
+    read = {name for scope, name, *_ in names_read_by(function.__code__) if scope == "variable"}
+    return tuple(value for name, value in cells_of(function).items() if name in read)
 
 
 def _global_of(function: FunctionType, name: str) -> Any:

@@ -13,7 +13,7 @@ from numba.core import errors, types
 from numba.core.targetconfig import ConfigStack
 
 from numbaconf.adapter import constants
-from numbaconf.adapter.anatomy import inner_code_of
+from numbaconf.adapter.anatomy import inner_code_of, parameters_of
 from numbaconf.adapter.extensions import topic_of
 from numbaconf.adapter.frames import Made, Pickled, Typed
 from numbaconf.adapter.homes import (
@@ -62,7 +62,9 @@ def on_attribute(frame: Any, original: Any, context: Any, kind: Any, name: str) 
 def _parts_of_template(template: Any) -> tuple[Any, ...]:
     held = vars(type(template))
     function = getattr(held.get("_overload_func"), "__func__", None)
-    return template_name(template), function, held.get("prefer_literal")
+    # Numba binds a method's keywords by the parameters of its typing function.
+    parameters = has_foreign_code(function) and parameters_of(function)
+    return template_name(template), function, parameters, held.get("prefer_literal")
 
 
 def on_assigned_attribute(
