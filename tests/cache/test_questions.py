@@ -805,6 +805,15 @@ def test_identical_functions_do_not_share_the_dtype_that_they_return(twice):
     assert twice(code).out == "a"
 
 
+def test_identical_functions_that_return_plain_arrays_all_hit(twice):
+    code = """
+        for _ in range(3):
+            print(repr(njit(lambda n: (np.arange(n), np.zeros(1, np.float32)))(2)))
+            __import__("gc").collect()
+    """
+    assert twice(code).outcomes == {"hit"}
+
+
 def test_an_extension_gets_its_own_list_as_it_runs(twice):
     code = """
 LOG = []

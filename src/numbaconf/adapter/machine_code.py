@@ -7,6 +7,7 @@ from inspect import isgeneratorfunction
 from types import FunctionType
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import binding as llvm
 from numba.core import compiler, environment, registry, types
 from numba.core.codegen import JITCodeLibrary, RuntimeLinker
@@ -150,7 +151,8 @@ class Function(NamedTuple):
         context, (own, *others) = _context(), self.environments
         if self.is_object_mode and own.globals is not function.__globals__:
             raise Unusable("it runs in object mode, and was stored for another module")
-        holds_objects = self.is_object_mode or any(each.consts for each in self.environments)
+        objects = (value for each in self.environments for value in each.consts)
+        holds_objects = self.is_object_mode or not all(map(_is_a_fixed_dtype, objects))
         if holds_objects and _is_defined(own.env_name):  # A second copy would share them.
             raise Unusable("it holds Python objects, and its code is already in use")
         unset = [each for each in others if not _is_defined(each.env_name)]
@@ -203,6 +205,11 @@ def linked_into(library: Any) -> list[Any]:
 def objects_linked_by(result: Any) -> tuple[Any, ...] | None:
     """The Python objects that a caller links in with a compiled function; `None` if it is none."""
     return () if isinstance(result, CompileResult | GeneratorLibrary) else None
+
+
+def _is_a_fixed_dtype(value: object) -> bool:
+    """Whether it is a dtype that nobody can change, as code that returns an array holds."""
+    return isinstance(value, np.dtype) and value.names is None
 
 
 def _context() -> Any:
