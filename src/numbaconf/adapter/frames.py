@@ -94,6 +94,10 @@ class Refusal(NamedTuple):
     reason: str
 
 
+class Confusion(Refusal):
+    """A refusal that holds for Numba's own functions too, which are otherwise taken on trust."""
+
+
 @contextmanager
 def entered(frame: Frame) -> Iterator[Frame]:
     """Make a frame the one on top, for the length of a compile."""

@@ -18,6 +18,7 @@ from numba.core import (
     interpreter,
     serialize,
     sigutils,
+    typeinfer,
     types,
     untyped_passes,
 )
@@ -27,7 +28,7 @@ from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 
-from numbaconf.adapter import call_hooks, failures, value_hooks
+from numbaconf.adapter import call_hooks, failures, lookalikes, value_hooks
 from numbaconf.adapter.frames import FRAMES
 
 Patch = tuple[Any, str, Any]  # An owner, the name of an attribute, and its new value.
@@ -51,6 +52,7 @@ def patches() -> list[Patch]:
         (sigutils, "_parse_signature_string", value_hooks.on_type_name),
         (untyped_passes, "convert_code_obj_to_function", value_hooks.on_inner_function),
         (StencilFunc, "__init__", value_hooks.on_inner_stencil),
+        (typeinfer.TypeInferer, "unify", lookalikes.on_types_inferred),
     ]
     own = patches_for(templates, context, interpreter, consts, base, codegen.CPUCodeLibrary)
     return [*own, *map(as_patch, hooks)]
