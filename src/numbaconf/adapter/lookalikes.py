@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from numba.core.types.containers import UnionType
 from numba.core.types.misc import Omitted
 
 from numbaconf.adapter.anatomy import fields_of, is_type, type_name
@@ -42,7 +43,8 @@ def _with_their_parts(kinds: Iterable[Any]) -> set[Any]:
     found, waiting = set(), list(kinds)
     while waiting:
         each = waiting.pop()
-        if is_type(each) and each not in found:
+        # Each tuple holds a union of its items' types, which no code is made from.
+        if is_type(each) and each not in found and type(each) is not UnionType:
             found.add(each)
             waiting += fields_of(each).values()
         elif type(each) in (tuple, list):
