@@ -1,7 +1,11 @@
 """A hit behaves as a fresh compile would."""
 
+import os
+import subprocess
+import sys
+
 import pytest
-from support import needs_fork, write
+from support import needs_fork, thorough, write
 
 SQUARE = "@njit\ndef f(x): return x * x\nprint(f(3))"
 
@@ -196,6 +200,20 @@ def test_a_set_of_numbers_keeps_the_order_that_it_was_written_in(start):
     assert [start(code).out for code in codes] == uncached != uncached[::-1]
 
 
+@thorough
+def test_a_set_of_strings_keeps_the_order_that_a_fixed_seed_gives_it():
+    elements = "{'H', 'He', 'Li', 'Be', 'B', 'C', 'N', 'O', 'F', 'Ne', 'Na', 'Mg', 'Al', 'Si', 'P'}"
+    write(f"import numba\nprint(numba.njit(lambda: [x for x in {elements}])())", "main.py")
+
+    def run(seed, mode):
+        environ = {**os.environ, "PYTHONHASHSEED": seed, "NUMBACONF_CACHE_MODE": mode}
+        environ["NUMBACONF_ACTIVATE"] = "1"
+        return subprocess.check_output([sys.executable, "main.py"], env=environ)
+
+    run("1", "all")
+    assert run("2", "all") == run("2", "off")
+
+
 def test_each_of_numpys_scalars_is_a_constant_that_hits_until_it_changes(start):
     code = """
         K = int(os.environ["K"])
@@ -244,6 +262,25 @@ def test_one_programs_fastmath_does_not_reach_another(start):
     start(code, FIRST="1")
     run = start()
     assert (run.out, run.outcomes) == (start(mode=None).out, {"hit"})
+
+
+@pytest.mark.parametrize("is_the_caller_fast", [False, pytest.param(True, marks=thorough)])
+def test_a_callees_fastmath_does_not_reach_its_parallel_caller(start, is_the_caller_fast):
+    """The callee is compiled again, for an unsigned index, while its caller's code is made."""
+    code = f"""
+        is_nan = numba.extending.register_jitable(lambda x: x != x)
+        row = njit(fastmath={not is_the_caller_fast})(lambda a, i: is_nan(a[i]))
+        EDIT = os.environ["EDIT"]
+        @njit(parallel=True, fastmath={is_the_caller_fast})
+        def report(a):
+            total = len(EDIT)
+            for i in numba.prange(len(a)):
+                total += row(a, i)
+            return total > 0 and is_nan(a[0])
+        print(report(np.array([np.nan])))
+    """
+    outs = {start(code, EDIT=edit).out for edit in "aba"}
+    assert outs == {str(not is_the_caller_fast)}
 
 
 def test_an_extension_that_reads_annotations(start):
@@ -338,6 +375,11 @@ def g(context):
     [
         ("A = np.ones(200_000)\ng = njit(lambda: A[0])", "an array of over a megabyte"),
         ("A = np.ones(9)[::2]\ng = njit(lambda: A[0])", "holds an address"),
+        pytest.param(
+            "key = njit(lambda x: -x)\ng = njit(lambda: sorted([1.0, 2.0], key=key)[1])",
+            "a jitted function that it passes on",
+            marks=thorough,
+        ),
         ("g = numba.cfunc('f8()')(lambda: 1.0)", "the global g holds a CFunc"),
         ("g = numba.cfunc('f8()')(lambda: 1.0).ctypes", "not a plain value"),
         ("class Odd(float): _numba_type_ = numba.float64\nK = Odd(1)\ng = njit(lambda: K)", "Odd"),

@@ -44,11 +44,21 @@ def on_function_call(
     start, signature = len(frame.steps), None
     try:
         frame.winner = None
-        signature = original(callee, context, args, kws)
+        if signature := original(callee, context, args, kws):
+            frame.chosen[callee, signature.args] = callee._impl_keys[signature.args]
         return signature
     finally:
         winner = frame.winner if signature else None
         _note_call(frame, start, callee, "function", args, kws, winner, signature)
+
+
+def on_implementation(frame: Any, original: Any, callee: Any, signature: Any) -> Any:
+    """The code for such a call is looked up. It gets what this compile chose when it typed it.
+
+    Numba would give it what any compile chose last. That may be a callee with another `fastmath`,
+    so the code would depend on whether the callee was compiled just now.
+    """
+    return frame.chosen.get((callee, signature.args), original(callee, signature))
 
 
 def on_builtin_call(frame: Any, original: Any, context: Any, key: Any, args: Any, kws: Any) -> Any:

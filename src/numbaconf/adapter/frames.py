@@ -30,6 +30,7 @@ class Frame:
     winner: Any = None  # The template that answered the last call.
     body: Any = None  # The dispatcher that it gave, if it is an overload.
     bodies: set[Any] = field(default_factory=set)  # Each one that an overload has given.
+    chosen: dict[Any, Any] = field(default_factory=dict)  # The implementation of each call.
 
     @contextmanager
     def asking(self) -> Iterator[list[Any]]:

@@ -51,7 +51,8 @@ class Library(NamedTuple):
         """Raises `Uncacheable` if the code would be wrong in any other process."""
         if library.has_dynamic_globals:
             raise Uncacheable(
-                "its code holds an address, as of a C function, a jitclass or a very large array"
+                "its code holds an address, as of a C function, a jitted function that it passes "
+                "on, a jitclass or a very large array"
             )
         defined: set[str] = set()
         declared: set[str] = set()

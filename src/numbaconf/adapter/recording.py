@@ -1,8 +1,8 @@
 """Hooks into Numba's compiler, which write down each step that an entry will depend on.
 
 This lists where each hook goes; `adapter.call_hooks` and `adapter.value_hooks` hold them. Each
-calls the original, appends to the steps of the frame on top, and changes nothing. While no frame is
-recording, the original is called directly.
+calls the original and appends to the steps of the frame on top. None changes the code that is made,
+but for `on_implementation`. While no frame is recording, the original is called directly.
 """
 
 import functools
@@ -39,6 +39,7 @@ def patches() -> list[Patch]:
     ufuncs = [each for each in (DUFunc, GUFunc) if hasattr(each, "find_ewise_function")]
     hooks: list[Patch] = [
         (types.BaseFunction, "get_call_type", call_hooks.on_function_call),
+        (types.BaseFunction, "get_impl_key", call_hooks.on_implementation),
         (types.BoundFunction, "get_call_type", call_hooks.on_method_call),
         (types.Dispatcher, "get_call_type", call_hooks.on_jitted_call),
         (dispatcher.Dispatcher, "get_compile_result", call_hooks.on_jitted_value),

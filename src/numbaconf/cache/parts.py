@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from importlib.util import resolve_name
@@ -15,6 +16,7 @@ from numbaconf.adapter.anatomy import Uncacheable, without_addresses
 from numbaconf.adapter.homes import found_at, has_foreign_code, home_of
 
 _ADDRESS_OF_AN_ARRAY = {"ctypes", "__array_interface__", "__array_struct__"}
+_IS_HASHING_SEEDED = os.environ.get("PYTHONHASHSEED", "").isdigit()
 # What Python and its standard library note on a class.
 _NOTES = {
     *("__module__", "__doc__", "__firstlineno__", "__slotnames__", "_abc_impl"),
@@ -39,15 +41,17 @@ def of_container(container: Any) -> Iterable[Any] | None:
     if kind in (dict, collections.OrderedDict, MappingProxyType):
         return container.items()  # type: ignore[no-any-return]
     if kind in (set, frozenset):
-        # Compiled code keeps a set's order, but only that of numbers is alike in each process.
-        is_ordered = all(map(_is_numeric, container))
+        # Compiled code keeps a set's order, which counts if each process would come to the same.
+        is_ordered = all(map(_has_a_fixed_hash, container))
         return list(container) if is_ordered else sorted(container, key=without_addresses)
     return container if kind is list else None
 
 
-def _is_numeric(value: Any) -> bool:
+def _has_a_fixed_hash(value: Any) -> bool:
     if isinstance(value, tuple):
-        return all(map(_is_numeric, value))
+        return all(map(_has_a_fixed_hash, value))
+    if isinstance(value, str | bytes):
+        return _IS_HASHING_SEEDED
     return isinstance(value, int | float | complex)
 
 
