@@ -54,3 +54,16 @@ def test_a_restart_cures_the_confusion_of_a_default_with_one_of_numbas(start):
     """
     assert start(code, EARLIER="yes").out == "-0.0"
     assert start(EARLIER="").out == "0.0"
+
+
+@thorough
+def test_a_restart_cures_the_confusion_of_a_dict_that_repeats_a_key(start):
+    code = """
+        if os.environ["EARLIER"]:
+            earlier = njit(lambda: {"tol": 2.5, "name": "x"}["tol"])
+            earlier()
+        print(njit(lambda: {"tol": 1.0, "name": "x", "tol": 2.5}["tol"])())
+    """
+    assert start(code, EARLIER="yes").out == "1.0"
+    assert start(EARLIER="").out == "2.5"
+    assert start(EARLIER="").outcomes == {"hit"}

@@ -426,6 +426,15 @@ RARER = {
         kernel.neighborhood = [[1 - K, K - 1]]
         print(njit(lambda a: kernel(a))(np.ones(3)))
     """,
+    "the neighborhood that a serial call leaves on a stencil": """
+        @numba.stencil
+        def kernel(a):
+            unused = a[2]
+            return a[1]
+        if K == 2:
+            njit(lambda a: kernel(a))(np.ones(4))
+        print(njit(lambda a: kernel(a), parallel=True)(np.ones(4)), kernel.neighborhood)
+    """,
     "a float's subclass in the first of two inlined closures": """
         class Metres(float): ...
         scale = lambda k: njit(inline="always")(lambda x: k * x)

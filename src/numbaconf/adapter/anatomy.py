@@ -60,7 +60,10 @@ class ByReference(NamedTuple):
 
 
 class KernelsReach(list[Any]):
-    """A stencil's neighborhood that Numba has worked out from its kernel, and no user gave."""
+    """A stencil's neighborhood that Numba has worked out from its kernel, and no user gave.
+
+    It appears in the middle of a compile, so it is the answer to a question, and is in no name.
+    """
 
 
 def without_addresses(thing: object) -> str:

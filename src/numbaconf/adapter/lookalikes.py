@@ -2,14 +2,17 @@
 
 Numba keeps one instance of each type, and tells some types apart by their names alone. So if two
 namedtuples are both called `Point`, a list of the second gets the iterator that was made for the
-first, and reads its fields. It also takes default arguments that are equal, such as 0.0 and -0.0,
-for one. Such code depends on what the process compiled earlier, and must not outlive it.
+first, and reads its fields. Two more of its types leave something out of their keys: a default
+argument counts only by equality, so 0.0 is -0.0, and a dict of mixed values forgets which of a
+repeated key's values it has. Such code depends on what the process compiled earlier, and must not
+outlive it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from numba.core.typeinfer import BuildMapConstraint
 from numba.core.types.containers import UnionType
 from numba.core.types.misc import Omitted
 
@@ -20,13 +23,28 @@ from numbaconf.adapter.frames import Confusion
 def on_types_inferred(frame: Any, original: Any, inferer: Any, *args: Any, **kws: Any) -> Any:
     """The variables of a function get their types. It is called as the other hooks are."""
     typemap, *_ = inferred = original(inferer, *args, **kws)
-    for kind in _namesakes(set(typemap.values())):
-        frame.steps.append(Confusion(f"Numba may confuse the two types named {type_name(kind)}"))
-    for name, parameter in inferer.func_id.pysig.parameters.items():
-        if _is_a_lookalike_of(parameter.default, given := typemap.get(f"arg.{name}")):
-            reason = f"Numba took the default {parameter.default!r} for {given.value!r}"
-            frame.steps.append(Confusion(reason))
+    frame.steps += map(Confusion, _confusions(inferer, typemap))
     return inferred
+
+
+def _confusions(inferer: Any, typemap: Mapping[str, Any]) -> Iterator[str]:
+    """A reason for each variable whose type may have been made for some other code."""
+    for kind in _namesakes(set(typemap.values())):
+        yield f"Numba may confuse the two types named {type_name(kind)}"
+    for name, parameter in inferer.func_id.pysig.parameters.items():
+        default, given = parameter.default, typemap.get(f"arg.{name}")
+        if isinstance(given, Omitted) and _is_taken_for(default, given.value):
+            yield f"Numba took the default {default!r} for {given.value!r}"
+    for literal in inferer.constraints.constraints:
+        if isinstance(literal, BuildMapConstraint):
+            places = getattr(typemap.get(literal.target), "value_index", None)
+            if places not in (None, literal.value_indexes):
+                yield "Numba took a dict for another, one of which repeats a key"
+
+
+def _is_taken_for(default: object, other: object) -> bool:
+    """Whether two default arguments differ, and yet share one of Numba's types."""
+    return Omitted(default) == Omitted(other) and repr(default) != repr(other)
 
 
 def _namesakes(kinds: Iterable[Any]) -> Iterator[Any]:
@@ -50,9 +68,3 @@ def _with_their_parts(kinds: Iterable[Any]) -> set[Any]:
         elif type(each) in (tuple, list):
             waiting += each
     return found
-
-
-def _is_a_lookalike_of(default: object, kind: Any) -> bool:
-    """Whether a type stands for this default argument, but holds another function's."""
-    is_omitted = isinstance(kind, Omitted) and kind == Omitted(default)
-    return is_omitted and repr(kind.value) != repr(default)

@@ -14,6 +14,7 @@ from numba.core import registry, sigutils, types
 from numba.core.typing.asnumbatype import as_numba_type
 
 from numbaconf.adapter.anatomy import (
+    KernelsReach,
     LowLevel,
     inner_code_of,
     is_type_class,
@@ -249,6 +250,28 @@ class InnerFunction(Question):
         function = FunctionType(code, self.outer.__globals__, None, self.defaults, cells)
         function.__qualname__ = self.name
         return njit(function)
+
+
+@dataclass(frozen=True)
+class Reach(Question):
+    """Which neighborhood has Numba worked out for a stencil so far?
+
+    A serial call works one out and leaves it on the stencil, and so does asking for that call. A
+    parallel call uses what has been left, and may come to another result by itself.
+    """
+
+    stencil: Any
+    leaves: tuple[tuple[int, int], ...] | None = None
+
+    @property
+    def label(self) -> str:
+        return f"the neighborhood of {name_of(self.stencil.kernel_ir.func_id.func)}"
+
+    def ask(self) -> Any:
+        if self.leaves and self.stencil.neighborhood is None:
+            self.stencil.neighborhood = KernelsReach(map(list, self.leaves))
+        reach = self.stencil.neighborhood
+        return tuple(map(tuple, reach)) if isinstance(reach, KernelsReach) else None
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from numba.core.typing.asnumbatype import AsNumbaTypeRegistry
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
+from numba.stencils.stencilparfor import StencilPass
 
 from numbaconf.adapter import call_hooks, failures, lookalikes, value_hooks
 from numbaconf.adapter.frames import FRAMES
@@ -53,6 +54,8 @@ def patches() -> list[Patch]:
         (sigutils, "_parse_signature_string", value_hooks.on_type_name),
         (untyped_passes, "convert_code_obj_to_function", value_hooks.on_inner_function),
         (StencilFunc, "__init__", value_hooks.on_inner_stencil),
+        (StencilFunc, "_stencil_wrapper", value_hooks.on_serial_stencil),
+        (StencilPass, "_replace_stencil_accesses", value_hooks.on_parallel_stencil),
         (typeinfer.TypeInferer, "unify", lookalikes.on_types_inferred),
     ]
     own = patches_for(templates, context, interpreter, consts, base, codegen.CPUCodeLibrary)

@@ -31,6 +31,7 @@ from numbaconf.adapter.questions import (
     GeneratorCode,
     InnerFunction,
     ModuleValue,
+    Reach,
     Source,
     TypeFor,
     TypeNamed,
@@ -141,6 +142,23 @@ def on_inner_stencil(frame: Any, original: Any, stencil: Any, *args: Any, **kws:
     """A stencil is made from an inner function, and so is a part of the function that has it."""
     original(stencil, *args, **kws)
     frame.made[stencil] = None
+
+
+def on_serial_stencil(frame: Any, original: Any, stencil: Any, *args: Any) -> Any:
+    """A stencil's loops are made, and Numba works out its neighborhood if it has none."""
+    start, result = len(frame.steps), original(stencil, *args)
+    if stencil not in frame.made:
+        reach = Reach(stencil).ask()
+        frame.steps.insert(start, Asked(Reach(stencil, leaves=reach), reach))
+    return result
+
+
+def on_parallel_stencil(frame: Any, original: Any, *args: Any) -> Any:
+    """A stencil becomes a parallel loop, with any neighborhood that a serial call has left."""
+    *_, stencil, _arrays = args
+    if stencil not in frame.made:
+        frame.steps.append(Asked(question := Reach(stencil), question.ask()))
+    return original(*args)
 
 
 def on_type_name(frame: Any, original: Any, text: str) -> Any:
