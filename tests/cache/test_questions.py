@@ -435,6 +435,13 @@ RARER = {
             njit(lambda a: kernel(a))(np.ones(4))
         print(njit(lambda a: kernel(a), parallel=True)(np.ones(4)), kernel.neighborhood)
     """,
+    "the caller's global, which Numba gives to a reducer from another module": """
+        from functools import reduce
+        theirs = {"WEIGHT": 1}
+        exec("def add(a, b): return a + b * WEIGHT", theirs)
+        add, WEIGHT = njit(theirs["add"]), K
+        print(njit(lambda a: reduce(add, a, 0.0), parallel=True)(np.ones(3)))
+    """,
     "a float's subclass in the first of two inlined closures": """
         class Metres(float): ...
         scale = lambda k: njit(inline="always")(lambda x: k * x)

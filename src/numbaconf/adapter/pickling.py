@@ -12,7 +12,7 @@ import pickle
 import sys
 from collections.abc import Iterable
 from importlib import import_module
-from types import CodeType, MappingProxyType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from numba.core import bytecode, dispatcher, environment, funcdesc, registry, serialize, types
@@ -43,6 +43,9 @@ class Known:
             if positions[-1] == len(self.objects):
                 self.objects.append(each)
         return positions
+
+    def functions(self) -> list[FunctionType]:
+        return [each for each in self.objects if isinstance(each, FunctionType)]
 
     def dumps(self, value: object) -> bytes:
         """Raises `Uncacheable` if the value holds something that another process cannot find."""

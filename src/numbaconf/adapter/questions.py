@@ -20,6 +20,7 @@ from numbaconf.adapter.anatomy import (
     is_type_class,
     module_value,
     source_of,
+    values_read_by,
     without_addresses,
 )
 from numbaconf.adapter.extensions import EXTENSIONS
@@ -303,6 +304,26 @@ class Source(Question):
 
     def ask(self) -> Any:
         return tuple(source_of(self.function, self.with_place).items())
+
+
+@dataclass(frozen=True)
+class BorrowedGlobals(Question):
+    """What does a function's code find among the globals of a host that Numba copies it into?
+
+    That is where the reducer of a parallel `functools.reduce` looks, whatever its own module.
+    """
+
+    function: FunctionType
+    host: FunctionType
+
+    @property
+    def label(self) -> str:
+        return f"a global that {name_of(self.function)} takes from {name_of(self.host)}"
+
+    def ask(self) -> Any:
+        code, cells = self.function.__code__, self.function.__closure__
+        copy = FunctionType(code, self.host.__globals__, closure=cells)
+        return tuple(values_read_by(copy).items())
 
 
 @dataclass(frozen=True)

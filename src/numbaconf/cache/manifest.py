@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from numbaconf.adapter import constants
@@ -12,7 +11,7 @@ from numbaconf.adapter.inheritance import Inheritance
 from numbaconf.adapter.machine_code import Unusable
 from numbaconf.adapter.offers import Offer
 from numbaconf.adapter.pickling import Known
-from numbaconf.adapter.questions import LowLevelCode, Question, Source
+from numbaconf.adapter.questions import BorrowedGlobals, LowLevelCode, Question, Source
 from numbaconf.cache.description import digest_of
 from numbaconf.cache.name import describe_as, digest_with_links
 from numbaconf.cache.record import BUILDS, Record
@@ -94,7 +93,7 @@ class Manifest(NamedTuple):
             record.note(question, question.ask())
             store(question)
 
-        functions = [each for each in known.objects if isinstance(each, FunctionType)]
+        functions = known.functions()
         portable = {d: constants.portable(d, v, functions) for d, v in record.pickles.items()}
         pickles = {data: known.dumps(value) for data, value in portable.items() if value}
         return cls(steps, sorted(record.topics), pickles)
@@ -146,19 +145,21 @@ def _storable_forms(question: Question, record: Record, known: Known) -> list[Qu
     """The questions to store in place of one whose subject was not known when it was asked.
 
     Most are simply tried again. But Numba also reads the source of functions that no other process
-    could find. If it copied one from a known function, that function's source is asked for instead.
-    If Numba or a low-level extension generated it, nothing is stored for it, since the questions
-    about its generator cover it.
+    could find. If it copied one from a known function, that function's source is asked for instead,
+    and so are any other globals that the copy was given. If Numba or a low-level extension
+    generated it, nothing is stored for it, since the questions about its generator cover it.
     """
     if not isinstance(question, Source) or question.function in known:
         return [question]
     if describe_as(question.label, question.ask()).digest != record.answers[question].digest:
         raise Uncacheable(f"{question.label} changed after this process had compiled it")
-    code = question.function.__code__
-    originals = [each for each in known.objects if getattr(each, "__code__", None) is code]
-    sources: list[Question] = [
-        Source(each, question.with_place) for each in originals if isinstance(each, FunctionType)
-    ]
+    copy, functions = question.function, known.functions()
+    host = next((each for each in functions if each.__globals__ is copy.__globals__), None)
+    sources: list[Question] = []
+    for original in (each for each in functions if each.__code__ is copy.__code__):
+        sources.append(Source(original, question.with_place))
+        if host and original.__globals__ is not host.__globals__:
+            sources.append(BorrowedGlobals(original, host))
     for each in sources:
         record.note(each, each.ask())
     return sources
