@@ -283,6 +283,17 @@ def test_a_callees_fastmath_does_not_reach_its_parallel_caller(start, is_the_cal
     assert outs == {str(not is_the_caller_fast)}
 
 
+@thorough
+def test_a_function_that_compiles_only_with_anothers_helper_is_not_stored(start):
+    code = """
+        if os.environ["EARLIER"]:
+            njit(lambda a: a.ravel()[0])(np.ones(1))
+        print(njit(lambda a: a.ravel()[0], _nrt=False)(np.ones(1)))
+    """
+    assert start(code, EARLIER="yes").out == "1.0"
+    assert "Error" in start(EARLIER="", status=1).err
+
+
 def test_an_extension_that_reads_annotations(start):
     code = """
         class Row:

@@ -17,7 +17,7 @@ from numba.stencils.stencil import StencilFunc
 from numbaconf.adapter import constants, recording
 from numbaconf.adapter.anatomy import KernelsReach
 from numbaconf.adapter.compilers import Compiler
-from numbaconf.adapter.frames import FRAMES, Frame, entered, with_room_for_calls
+from numbaconf.adapter.frames import FRAMES, Frame, Refusal, entered, with_room_for_calls
 from numbaconf.adapter.homes import is_numbas
 from numbaconf.adapter.kernel_slots import RECOMPILING
 
@@ -227,14 +227,19 @@ def find_helper(handler: Handler, original: Any, context: Any, *args: Any, **kws
     """Keep a helper, such as complex division, apart for each set of flags that it inherits.
 
     Numba would reuse it with those of its first caller. One program's fastmath would then reach
-    another through an entry.
+    another through an entry. A helper that counts references, unlike its caller, or the reverse,
+    is still shared, since the caller may not compile without it. That caller is not stored.
     """
     flags = frozenset(getattr(context.fastmath, "flags", ())), context.enable_boundscheck
     if any(flags) and handler.is_in_charge():
         helpers = context.cached_internal_func.setdefault(flags, {})
         helpers[flags] = helpers  # For the helpers of helpers.
         context = context.subtarget(cached_internal_func=helpers)
-    return original(context, *args, **kws)
+    helper = original(context, *args, **kws)
+    steps = FRAMES.stack[-1].steps if FRAMES.stack else None
+    if steps is not None and helper.target_context.enable_nrt != context.enable_nrt:
+        steps.append(Refusal("it shares a helper with a function that has another _nrt option"))
+    return helper
 
 
 def _module_for_linking(handler: Handler, original: Any, library: Any) -> Any:
