@@ -294,6 +294,15 @@ def test_a_function_that_compiles_only_with_anothers_helper_is_not_stored(start)
     assert "Error" in start(EARLIER="", status=1).err
 
 
+@thorough
+def test_the_indexing_that_numba_generates_for_each_rank_hits(twice):
+    code = """
+        take = njit(lambda a: np.take(a, np.array([1, 0]), axis=a.ndim - 1))
+        print(take(np.arange(4).reshape(2, 2)), take(np.arange(8).reshape(2, 2, 2)))
+    """
+    assert twice(code).outcomes == {"hit"}
+
+
 def test_an_extension_that_reads_annotations(start):
     code = """
         class Row:

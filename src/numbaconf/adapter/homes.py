@@ -145,6 +145,8 @@ def _release_of(thing: Any) -> str | None:
     if isinstance(thing, FunctionType):
         if thing.__code__.co_filename == "<__array_function__ internals>":  # Before NumPy 1.25.
             return "numpy"
+        if thing.__code__.co_filename == "<string>" and _is_in_numbas_arrays(thing):
+            return "numba"
         # Code and globals must agree: either can be borrowed.
         release = _release_in(thing.__code__.co_filename)
         return release if release == _release_in(thing.__globals__.get("__file__") or "") else None
@@ -152,6 +154,11 @@ def _release_of(thing: Any) -> str | None:
     if getattr(getattr(module, "__spec__", None), "origin", None) in ("built-in", "frozen"):
         return "python"
     return _release_in(_file_of(module))
+
+
+def _is_in_numbas_arrays(function: FunctionType) -> bool:
+    """Whether it is among the globals where Numba generates the indexing for `np.take`'s axis."""
+    return function.__globals__ is getattr(sys.modules.get("numba.np.arrayobj"), "__dict__", None)
 
 
 def _file_of(thing: Any) -> str:
