@@ -240,3 +240,46 @@ def test_an_overload_that_is_tried_in_vain_is_no_miss(start):
     parts("def f(x): pass\n" + overloads)
     start(main("a[0] = f(a[1])"))
     assert start(NUMBACONF_CACHE_ON_MISS="error").outcomes == {"hit"}
+
+
+SHARED = """
+def make():
+    @cuda.jit{}
+    def scratch(x):
+        s = cuda.shared.array(32, float32)
+        s[cuda.threadIdx.x] += x
+        return s[0]
+    return scratch
+f, g = make(), make()
+first, second = (cuda.jit((lambda h: lambda x: h(x))(make())) for _ in range(2))
+N = int(os.environ["N"])
+"""
+SHARED_ARRAYS = """
+import re
+text = "".join(kernel.inspect_llvm().values())
+print(len({*re.findall(r"_cudapy_smem_\\d+", text)}))
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = cuda.shared.array(0, float32); s[0] = N; a[0] = f(a[1]) + s[1]",
+        "a[0] = f(a[1]) + g(a[2]) + N",
+        pytest.param("s = cuda.shared.array(8, float32); a[0] = f(s[N])", marks=in_full),
+        pytest.param("a[0] = first(a[1]) + second(a[2]) + N", marks=in_full),
+    ],
+    ids=["dynamic", "twin functions", "fixed", "twin callers"],
+)
+def test_shared_arrays_stay_apart(start, body):
+    parts(SHARED.format(""))
+    runs = [start(main(body) + SHARED_ARRAYS, N=number) for number in "122"]
+    assert [each.out.split()[-1] for each in runs] == ["2"] * 3
+    assert "hit" in runs[1].outcomes
+
+
+@in_full
+def test_a_declared_function_with_a_shared_array_is_stored_for_its_caller(start):
+    parts(SHARED.format("('float32(float32)', device=True)"))
+    start(main("a[0] = f(a[1])", "cache=True"), "requested", N="1")
+    assert start(mode="requested", N="1").outcome("kernel") == "hit"

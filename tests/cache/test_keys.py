@@ -50,6 +50,23 @@ def test_closures_from_two_processes_can_be_called_together(start):
     assert [outcome for _, outcome, _ in run.lookups] == ["hit", "hit", "miss"]
 
 
+@thorough
+def test_what_numba_numbers_in_each_process_can_be_called_together(start):
+    """Parallel loops, stencils and record types each have a counter, which goes into symbols."""
+    make = """
+        def make(k):
+            row = np.dtype([("pad", "i1", k + 1), ("x", "f8")])
+            add = numba.stencil(lambda a: a[0] + k)
+            first = njit(lambda: np.zeros(1, row)[0].x)
+            f = lambda: (add(np.zeros(2)) * k).sum() + first()
+            return njit(f, parallel=True)
+    """
+    start(make + "    make(2)()"), start(make + "    make(5)()")
+    run = start(make + "    a, b = make(2), make(5); print(*njit(lambda: (a(), b()))())")
+    assert run.out == "8.0 50.0"
+    assert [outcome for _, outcome, _ in run.lookups] == ["miss", *["hit"] * 4]
+
+
 @needs_fork
 def test_forks_do_not_share_symbols(start):
     code = """

@@ -71,6 +71,10 @@ class Compiler:
         processor = registry.cpu_target.target_context.codegen().magic_tuple()
         return {**releases(), "whether SciPy is installed": _has_scipy(), "the CPU": processor}
 
+    def static_variables(self, result: Any) -> list[str]:
+        """The symbols of the storage that a compile has made for this function alone."""
+        return []
+
     def pack(self, result: Any, known: Known) -> Any:
         """What to store of a compile; its `load(function)` gives the result back."""
         return Function.of(result)

@@ -62,6 +62,10 @@ class CudaCompiler(Compiler):
     def platform(self) -> dict[str, object]:
         return {**releases(), "the CUDA toolkit": _toolkit(), "the GPU": _capability()}
 
+    def static_variables(self, result: Any) -> list[str]:
+        names = () if self._is_a_kernel else result.library._module.globals
+        return [each for each in names if each.startswith("_cudapy_smem")]
+
     def pack(self, result: Any, known: Known) -> Any:
         if self._is_a_kernel:
             return Kernel.of(result, self.owner, known)

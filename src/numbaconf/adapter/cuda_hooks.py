@@ -6,7 +6,7 @@ import os
 from typing import Any, NamedTuple
 
 from numba.core import target_extension
-from numba.cuda import codegen, dispatcher, models, target
+from numba.cuda import codegen, cudaimpl, dispatcher, models, target
 from numba.cuda.core import base, bytecode, consts, interpreter, rewrites, sigutils
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.descriptor import cuda_target
@@ -82,10 +82,12 @@ class CudaCache:
         with target_extension.target_override(_CUDA):
             result = self._handler.look_up(request, signature, frame)
         if frame.steps is not None and self._scattered_in != os.getpid():
-            # Two device functions with one symbol would be linked as one, so no process may repeat
-            # the numbers of another. Until now the names stay as the driver's own cache knows them.
+            # Two device functions or shared arrays with one symbol would be linked as one, so no
+            # process may repeat the numbers of another. Until now the names stay as the driver's
+            # own cache knows them.
             self._scattered_in = os.getpid()
             bytecode.FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(8)))
+            cudaimpl._unique_smem_id = int.from_bytes(os.urandom(8))
         return result
 
     def _compile_kernel(self, original: Any, owner: Any, *args: Any, **kwargs: Any) -> Any:

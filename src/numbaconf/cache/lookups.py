@@ -47,6 +47,7 @@ class Lookups:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.kernels: Counter[str] = Counter()  # How many ufuncs have had each name.
+        self.static_variables: set[str] = set()  # Those that belong to some function already.
 
     def is_in_charge(self) -> bool:
         return self.policy.mode is not None
@@ -272,6 +273,8 @@ class _Lookup:
             self._is_a_dead_end = True
             return None
         manifest, code = pickle.loads(entry[1])
+        if not self._lookups.static_variables.isdisjoint(manifest.static_variables):
+            raise Unusable("its shared or static memory belongs to an identical function")
         known = Known(self.name.links)
         with self._frame.asking(), as_the_caller(self._function, self._frame):
             record = manifest.replay(known, self.flags, with_offers=self._frame.is_numbas)
@@ -350,7 +353,7 @@ class _Lookup:
             record = record_of(steps, result.library, self.name.links, self.name.opaque)
         check_source(self.name, self._function, self.flags)
         known = Known(self.name.links)
-        manifest = Manifest.of(record, known)
+        manifest = Manifest.of(record, known, self._compiler.static_variables(result))
 
         def store() -> Iterable[Any]:
             code = known.dumps(self._compiler.pack(result, known))
@@ -364,13 +367,14 @@ class _Lookup:
         if self._will_store:
             store_callees(record.callees)
             store()
-        elif manifest.has_copies or any(BUILDS[each].store_for_caller for each in record.callees):
+        elif manifest.is_unrepeatable or any(BUILDS[c].store_for_caller for c in record.callees):
             # Compiled again it would have another identity, so a caller's entry is no use alone.
             self._build.store_for_caller = store
 
     def _register(self, result: Any, record: Record, manifest: Manifest) -> None:
         """Give callers what they need of this function: its record, or its identity."""
         BUILDS[result.library] = self._build
+        self._lookups.static_variables.update(manifest.static_variables)
         if self._frame.is_numbas:
             self._build.record = record
         else:

@@ -57,9 +57,10 @@ class Manifest(NamedTuple):
     steps: list[_Answer | _Offers]
     topics: list[str]
     pickles: dict[bytes, bytes]
+    static_variables: list[str]  # Such as a shared array, which its callers must have in common.
 
     @classmethod
-    def of(cls, record: Record, known: Known) -> "Manifest":
+    def of(cls, record: Record, known: Known, static_variables: list[str]) -> "Manifest":
         """Store a record. `known` starts as the links of the name, and grows with each answer."""
         steps: list[_Answer | _Offers] = []
         offered: set[Offer] = set()
@@ -96,17 +97,17 @@ class Manifest(NamedTuple):
         functions = known.functions()
         portable = {d: constants.portable(d, v, functions) for d, v in record.pickles.items()}
         pickles = {data: known.dumps(value) for data, value in portable.items() if value}
-        return cls(steps, sorted(record.topics), pickles)
+        return cls(steps, sorted(record.topics), pickles, static_variables)
 
     @property
-    def has_copies(self) -> bool:
-        """Whether the code holds a copy of a class or function, which differs in each compile."""
-        return any(map(constants.is_a_copy, self.pickles))
+    def is_unrepeatable(self) -> bool:
+        """Whether another compile would differ, in a static variable or a copy of a class."""
+        return bool(self.static_variables) or any(map(constants.is_a_copy, self.pickles))
 
     def identity(self, name: str) -> str:
         """A digest that is equal only for code that does the same, and holds the same pickles."""
         answers = [each.digest for each in self.steps if isinstance(each, _Answer)]
-        return digest_of(ascii((name, answers, sorted(self.pickles))))
+        return digest_of(ascii((name, answers, sorted(self.pickles), self.static_variables)))
 
     def replay(self, known: Known, flags: Any, with_offers: bool) -> Record:
         """Take each step again, in order. Raises `Changed` at the first that ends otherwise.
