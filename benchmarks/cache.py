@@ -19,7 +19,7 @@ from typing import NamedTuple
 from timing import project
 from workloads import EDITED, HOT, PROGRAMS
 
-from numbaconf.cache.store import Address, Store
+from numbaconf.cache.storage.store import Address, Store
 
 PROGRAM = """
 import hashlib, json, time, numba, numpy as np

@@ -42,6 +42,9 @@ def parameters(function):
 
 
 def members(cls):
+    if cls is numbaconf.Config:  # Its other members are private, though not by their names.
+        names = {*dir(cls), *(each.name for each in dataclasses.fields(cls))}
+        return sorted(names & {"as_numba", "findings", "origin", "pending", "settings"})
     names = {name for name in vars(cls) if not name.startswith("_")}
     if dataclasses.is_dataclass(cls):
         names |= {each.name for each in dataclasses.fields(cls) if not each.name.startswith("_")}

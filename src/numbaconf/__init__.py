@@ -9,8 +9,6 @@ __version__ = "0.2.0"
 
 TYPE_CHECKING = False  # Importing typing would cost more than all of this module.
 if TYPE_CHECKING:
-    from numbaconf.cache.compilations import Compilation as Compilation
-    from numbaconf.cache.compilations import compilations as compilations
     from numbaconf.config.config import Config as Config
     from numbaconf.config.diff import Change as Change
     from numbaconf.config.diff import Diff as Diff
@@ -26,12 +24,14 @@ if TYPE_CHECKING:
     from numbaconf.runtime.api import reload_config as reload_config
     from numbaconf.runtime.api import subscribe as subscribe
     from numbaconf.runtime.api import watch as watch
+    from numbaconf.runtime.compilations import Compilation as Compilation
+    from numbaconf.runtime.compilations import compilations as compilations
     from numbaconf.runtime.watcher import Watcher as Watcher
 else:
     on_first_use(
         globals(),
         {
-            "cache.compilations": "Compilation compilations",
+            "runtime.compilations": "Compilation compilations",
             "config.config": "Config",
             "config.diff": "Change Diff",
             "config.resolve": "load",

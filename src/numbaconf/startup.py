@@ -141,7 +141,7 @@ def is_installed() -> bool:
 
 def keep_worker_limits() -> None:
     """Have joblib, Dask and Ray, if they are ever imported, see through our exports."""
-    limits = "numbaconf.adapter.worker_limits"
+    limits = "numbaconf.threads.worker_limits"
     HOOK.after_import("joblib._parallel_backends", lambda it: _load(limits).let_joblib_cap(it))
     HOOK.after_import("distributed.nanny", lambda it: _load(limits).let_dask_cap(it))
     HOOK.before_import("ray", lambda it: _load(limits).let_ray_cap(it))

@@ -17,7 +17,7 @@ import traceback
 import numba
 
 import numbaconf
-import numbaconf.cache.lookups
+import numbaconf.cache.lookup
 from numbaconf.runtime.runtime import RUNTIME
 
 

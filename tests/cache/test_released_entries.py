@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, config, write
 
-from numbaconf.cache.store import Address, Store
+from numbaconf.cache.storage.store import Address, Store
 
 RELEASED = ROOT / "tests/data/released/3deedcf"
 

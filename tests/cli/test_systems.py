@@ -16,7 +16,7 @@ from support import IS_WINDOWS, IS_WINE, config, eventually, only_on, python, ru
 from numbaconf.machine import launchers
 from numbaconf.machine.numba_choices import can_write
 from numbaconf.machine.own_process import siblings
-from numbaconf.tracing.keeper import marked_processes
+from numbaconf.tracing.supervisor import marked_processes
 
 CONFIG = [sys.executable, "-m", "numbaconf"]
 ECHO = "import json, sys; print(json.dumps(sys.argv[1:]))"

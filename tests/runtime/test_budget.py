@@ -86,7 +86,7 @@ def test_a_count_that_accelerate_has_missed_is_pending():
     """It stands in for macOS: NumPy is loaded, and threadpoolctl sees no BLAS."""
     from unittest import mock
 
-    from numbaconf.runtime import pools
+    from numbaconf.threads import pools
 
     write("threads: {blas: 3}")
     with mock.patch.object(pools, "sys", mock.Mock(platform="darwin", modules={})) as system:

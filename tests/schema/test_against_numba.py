@@ -14,7 +14,7 @@ from pathlib import Path
 from support import FILE, PYTHONS, in_new_process, on_each_release, write
 
 import numbaconf
-from numbaconf.schema.folklore import is_foreign
+from numbaconf.schema.mistaken_names import is_foreign
 from numbaconf.schema.mlir import USED
 from numbaconf.schema.registry import BY_ATTRIBUTE, SETTINGS
 from numbaconf.schema.target import Target
@@ -151,7 +151,7 @@ def test_each_spelling_is_misread_exactly_when_we_say_so():
                 dropped = any(each.category is RuntimeWarning for each in complaints)
                 assert (said == "misread") == bool(wrong or dropped), (lines, environ, wrong)
                 # And what we would hand over, Numba takes without complaint.
-                texts = {name: entry.text for name, entry in config.entries.items()}
+                texts = {name: binding.text for name, binding in config.bindings.items()}
                 with warnings.catch_warnings(action="error", category=RuntimeWarning):
                     assert differing(config.as_numba(), numba_reads({}, texts)) == {}, texts
     assert seen == {"refused", "misread", "silent"}

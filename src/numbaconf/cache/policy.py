@@ -5,20 +5,20 @@ from dataclasses import replace
 from types import FunctionType
 from typing import Any, Literal, NamedTuple
 
-from numbaconf.adapter.events import spell_call, spell_signature
-from numbaconf.adapter.homes import home_of, missing_name
-from numbaconf.cache.store import Store, cache_dir_of, layers_of
+from numbaconf.cache.storage.store import Store, cache_dir_of, layers_of
 from numbaconf.checks.running import cache_fault, unexpected_compile
 from numbaconf.config.config import Config
 from numbaconf.config.isolation import CACHE_MODE, ISOLATE, mode_in
 from numbaconf.config.warn import logger, mention
 from numbaconf.findings import CacheMissError
+from numbaconf.patching.events import format_call, format_signature
+from numbaconf.patching.provenance import missing_name, module_of
 
 Outcome = Literal["hit", "miss", "off"]
 ON_MISS = "NUMBACONF_CACHE_ON_MISS"
 
 
-class Lookup(NamedTuple):
+class Report(NamedTuple):
     """What became of Numba's request for one signature of a function."""
 
     function: FunctionType
@@ -35,7 +35,7 @@ class Policy:
     """
 
     def __init__(
-        self, in_force: Callable[[], Config | None], listeners: list[Callable[[Lookup], None]]
+        self, in_force: Callable[[], Config | None], listeners: list[Callable[[Report], None]]
     ) -> None:
         self._in_force, self._listeners = in_force, listeners
         self._stores: tuple[Config | None, list[Store]] = None, [Store(None)]
@@ -85,7 +85,7 @@ class Policy:
     def tell(self, function: Any, signature: Any, outcome: Outcome, reason: str | None) -> None:
         for listener in self._listeners:
             try:
-                listener(Lookup(function, signature, outcome, reason))
+                listener(Report(function, signature, outcome, reason))
             except Exception:
                 logger.exception("a listener to the cache failed")
 
@@ -93,8 +93,8 @@ class Policy:
         """Tell that a function is about to be compiled, and do what `cache.on_miss` asks."""
         self.tell(function, signature, outcome, reason)
         action = self._value(ON_MISS)
-        if action in ("warn", "error") and not self.skips(home_of(function)):
-            call = spell_call(function.__qualname__, spell_signature(signature))
+        if action in ("warn", "error") and not self.skips(module_of(function)):
+            call = format_call(function.__qualname__, format_signature(signature))
             finding = unexpected_compile(function.__code__, call, reason)
             if action == "error":
                 raise CacheMissError(replace(finding, severity="error"))

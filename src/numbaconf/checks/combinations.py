@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from numbaconf.checks.entries import Entries, found_at, is_on, value_of, when_merged
+from numbaconf.checks.bindings import Bindings, found_at, is_on, value_of, when_merged
 from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.schema.registry import BY_KEY
@@ -40,36 +40,38 @@ _SILENCERS: tuple[tuple[str, Callable[[Any], bool], tuple[str, ...]], ...] = (
 
 
 @when_merged
-def pointless(entries: Entries) -> Iterator[Finding]:
+def pointless(bindings: Bindings) -> Iterator[Finding]:
     """Within one source only: a profile or variable that switches others off does so on purpose."""
     for key, silences, silenced in _SILENCERS:
-        cause = entries.get(BY_KEY[key].variable)
+        cause = bindings.get(BY_KEY[key].variable)
         if cause is None or not silences(cause.value):
             continue
         for setting in map(BY_KEY.__getitem__, silenced):
-            entry = entries.get(setting.variable)
-            if not entry or entry.level != cause.level:
+            binding = bindings.get(setting.variable)
+            if not binding or binding.level != cause.level:
                 continue
             # A template that lists every key with its default, or off, asks for nothing.
-            if entry.value != setting.default and (entry.value or setting.default is not None):
+            if binding.value != setting.default and (binding.value or setting.default is not None):
                 message = f"{setting.dotted_key} has no effect while {key} is {cause.text!r}"
-                yield found_at(entries, setting.variable, NO_EFFECT, message, "keep one of the two")
+                yield found_at(
+                    bindings, setting.variable, NO_EFFECT, message, "keep one of the two"
+                )
 
 
 @when_merged
-def stack_limit_alone(entries: Entries) -> Iterator[Finding]:
+def stack_limit_alone(bindings: Bindings) -> Iterator[Finding]:
     limit = "NUMBA_DEBUG_NRT_STACK_LIMIT"
-    if is_on(entries, limit) and not is_on(entries, "NUMBA_DEBUG_NRT"):
+    if is_on(bindings, limit) and not is_on(bindings, "NUMBA_DEBUG_NRT"):
         message = "debug_nrt_stack_limit has no effect without debug_nrt"
-        yield NO_EFFECT.found(message, "turn debug_nrt on", limit, entries[limit].place)
+        yield NO_EFFECT.found(message, "turn debug_nrt on", limit, bindings[limit].place)
 
 
 @when_merged
-def binding_with_stream(entries: Entries) -> Iterator[Finding]:
+def binding_with_stream(bindings: Bindings) -> Iterator[Finding]:
     stream = "NUMBA_CUDA_PER_THREAD_DEFAULT_STREAM"
-    if is_on(entries, stream) and is_on(entries, "NUMBA_CUDA_USE_NVIDIA_BINDING"):
+    if is_on(bindings, stream) and is_on(bindings, "NUMBA_CUDA_USE_NVIDIA_BINDING"):
         yield _conflict(
-            entries,
+            bindings,
             stream,
             "with NVIDIA's binding, Numba's per-thread stream setting is not used",
             "set CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1 instead",
@@ -77,11 +79,11 @@ def binding_with_stream(entries: Entries) -> Iterator[Finding]:
 
 
 @when_merged
-def two_toolkits(entries: Entries) -> Iterator[Finding]:
-    home, path = value_of(entries, "CUDA_HOME"), value_of(entries, "CUDA_PATH")
+def two_toolkits(bindings: Bindings) -> Iterator[Finding]:
+    home, path = value_of(bindings, "CUDA_HOME"), value_of(bindings, "CUDA_PATH")
     if home and path and os.path.realpath(home) != os.path.realpath(path):
         yield _conflict(
-            entries,
+            bindings,
             "CUDA_PATH",
             f"Numba's own CUDA takes CUDA_HOME ({home}), but numba-cuda takes CUDA_PATH ({path})",
             "make them equal, or set only one",
@@ -89,33 +91,33 @@ def two_toolkits(entries: Entries) -> Iterator[Finding]:
 
 
 @when_merged
-def ptx(entries: Entries) -> Iterator[Finding]:
-    if is_on(entries, "CUDA_FORCE_PTX_JIT") and is_on(entries, "CUDA_DISABLE_PTX_JIT"):
+def ptx(bindings: Bindings) -> Iterator[Finding]:
+    if is_on(bindings, "CUDA_FORCE_PTX_JIT") and is_on(bindings, "CUDA_DISABLE_PTX_JIT"):
         message = "compiling PTX is both forced and forbidden"
-        yield _conflict(entries, "CUDA_DISABLE_PTX_JIT", message, "keep one of the two")
+        yield _conflict(bindings, "CUDA_DISABLE_PTX_JIT", message, "keep one of the two")
 
 
 @when_merged
-def locators(entries: Entries) -> Iterator[Finding]:
+def locators(bindings: Bindings) -> Iterator[Finding]:
     variable, provided = "NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator"
-    classes = value_of(entries, variable)
-    has_directory = is_on(entries, "NUMBA_CACHE_DIR", "NUMBACONF_ISOLATE_CACHE")
+    classes = value_of(bindings, variable)
+    has_directory = is_on(bindings, "NUMBA_CACHE_DIR", "NUMBACONF_ISOLATE_CACHE")
     if classes == (provided,) and not has_directory:
         message = f"{provided} alone needs cache_dir, or every cache=True function fails"
-        yield _conflict(entries, variable, message, "set cache_dir, or list another locator too")
+        yield _conflict(bindings, variable, message, "set cache_dir, or list another locator too")
     elif classes and has_directory and provided not in classes and "." not in "".join(classes):
         message = "none of these locators uses the cache directory that is set"
-        yield _conflict(entries, variable, message, f"put {provided} first")
+        yield _conflict(bindings, variable, message, f"put {provided} first")
 
 
 @when_merged
-def name_without_features(entries: Entries) -> Iterator[Finding]:
-    name = value_of(entries, "NUMBA_CPU_NAME", "generic")
-    if name != "generic" and "NUMBA_CPU_FEATURES" not in entries:
+def name_without_features(bindings: Bindings) -> Iterator[Finding]:
+    name = value_of(bindings, "NUMBA_CPU_NAME", "generic")
+    if name != "generic" and "NUMBA_CPU_FEATURES" not in bindings:
         message = f"the code is tuned for {name}, but still uses every feature of the host's CPU"
         help = 'set cpu_features: "" to use only the features of that CPU'
-        yield found_at(entries, "NUMBA_CPU_NAME", SURPRISING_VALUE, message, help)
+        yield found_at(bindings, "NUMBA_CPU_NAME", SURPRISING_VALUE, message, help)
 
 
-def _conflict(entries: Entries, variable: str, message: str, help: str) -> Finding:
-    return found_at(entries, variable, CONFLICTING_SETTINGS, message, help)
+def _conflict(bindings: Bindings, variable: str, message: str, help: str) -> Finding:
+    return found_at(bindings, variable, CONFLICTING_SETTINGS, message, help)

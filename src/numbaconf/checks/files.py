@@ -7,14 +7,14 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from numbaconf.checks.entries import when_merged
-from numbaconf.checks.layer import Layer, merge
+from numbaconf.checks.bindings import when_merged
+from numbaconf.checks.overlay import Overlay, merge
 from numbaconf.checks.unknown_names import likely_setting
 from numbaconf.findings import RULES, Finding, Impact, Place, Rule, any_ends_reading, quoted
 from numbaconf.loaders.assignment import Form
 from numbaconf.loaders.config_file import FILE_NAME, load_config
 from numbaconf.loaders.text import TextFile
-from numbaconf.schema.folklore import myth_about
+from numbaconf.schema.mistaken_names import mistake_in
 from numbaconf.schema.registry import SECTIONS
 from numbaconf.schema.target import Target
 
@@ -49,19 +49,21 @@ class CheckedFile(NamedTuple):
     """A configuration file, with its top level and each profile judged on its own."""
 
     file: TextFile
-    top: Layer
-    profiles: dict[str, Layer]
+    top: Overlay
+    profiles: dict[str, Overlay]
     findings: list[Finding]
 
     @classmethod
     def check(cls, file: TextFile, target: Target, is_users: bool = False) -> "CheckedFile":
         document = load_config(file, Form.OWN_KEY if is_users else Form.KEY)
-        top = Layer.check(document.assignments, "user file" if is_users else "project file", target)
+        top = Overlay.check(
+            document.assignments, "user file" if is_users else "project file", target
+        )
         profiles = {
-            name: Layer.check(assignments, f"profile {name}", target)
+            name: Overlay.check(assignments, f"profile {name}", target)
             for name, assignments in document.profiles.items()
         }
-        found = [each for layer in (top, *profiles.values()) for each in layer.findings]
+        found = [each for overlay in (top, *profiles.values()) for each in overlay.findings]
         return cls(file, top, profiles, document.findings + found)
 
     def combination_findings(self) -> list[Finding]:
@@ -93,7 +95,7 @@ def looks_like_configuration(path: Path, data: bytes) -> bool:
             return False  # A variable, as other tools' files have them.
         variable = f"NUMBA_{key.upper().removeprefix('NUMBA_')}"
         is_heading = not indent and key.lower() in ("profiles", *SECTIONS)
-        return is_heading or bool(likely_setting(variable, is_sure=False) or myth_about(variable))
+        return is_heading or bool(likely_setting(variable, is_sure=False) or mistake_in(variable))
 
     return 3 * sum(is_ours(*key) for key in keys) >= len(keys)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from numbaconf.checks.entries import Given, each_value
+from numbaconf.checks.bindings import Given, each_value
 from numbaconf.findings import Finding, Impact, Rule
 
 IGNORED_SETTING = Rule(

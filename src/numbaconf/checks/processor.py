@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator
 
-from numbaconf.checks.entries import Entries, Given, before_running, each_value, found_at, value_of
+from numbaconf.checks.bindings import (
+    Bindings,
+    Given,
+    before_running,
+    each_value,
+    found_at,
+    value_of,
+)
 from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.machine import llvm
@@ -70,30 +77,30 @@ def unknown_cpu(given: Given) -> Iterator[Finding]:
 
 
 @before_running
-def unsupported_here(entries: Entries) -> list[Finding]:
-    return unsupported_cpu(entries, None)
+def unsupported_here(bindings: Bindings) -> list[Finding]:
+    return unsupported_cpu(bindings, None)
 
 
-def unsupported_cpu(entries: Entries, cpu: Cpu | None) -> list[Finding]:
+def unsupported_cpu(bindings: Bindings, cpu: Cpu | None) -> list[Finding]:
     """Check against a described processor, or else against this one, with a trial run."""
-    if (_NAME not in entries and _FEATURES not in entries) or is_frozen():
+    if (_NAME not in bindings and _FEATURES not in bindings) or is_frozen():
         return []
     try:
-        problems = list(_mismatches(entries, cpu or probe_cpu()))
+        problems = list(_mismatches(bindings, cpu or probe_cpu()))
         if cpu is None and not problems:
-            problems += _failed_trial(entries)
+            problems += _failed_trial(bindings)
     except ProbeError as error:
         return [PROBE_FAILED.found(f"LLVM did not answer: {error}", "reinstall llvmlite")]
     help = "delete the setting, and Numba compiles for the CPU it runs on"
-    return [found_at(entries, name, UNSUPPORTED_CPU, message, help) for name, message in problems]
+    return [found_at(bindings, name, UNSUPPORTED_CPU, message, help) for name, message in problems]
 
 
-def _mismatches(entries: Entries, cpu: Cpu) -> Iterator[tuple[str, str]]:
+def _mismatches(bindings: Bindings, cpu: Cpu) -> Iterator[tuple[str, str]]:
     architecture = cpu.triple.partition("-")[0]
-    name = value_of(entries, _NAME, "generic")
+    name = value_of(bindings, _NAME, "generic")
     if name != "generic" and name not in llvm.known_names(cpu.triple).cpus:
         yield _NAME, f"{name} is not a CPU of this machine's architecture, {architecture}"
-    features = value_of(entries, _FEATURES, ())
+    features = value_of(bindings, _FEATURES, ())
     signs = {feature[1:]: feature[0] for feature in features}  # The last mention wins.
     if lacking := [f for f, sign in signs.items() if sign == "+" and cpu.features.get(f) is False]:
         yield _FEATURES, f"this {cpu.name} lacks {', '.join(lacking)}: the code would die of SIGILL"
@@ -102,10 +109,10 @@ def _mismatches(entries: Entries, cpu: Cpu) -> Iterator[tuple[str, str]]:
         yield _FEATURES, f"{architecture} has no feature called {', '.join(foreign)}"
 
 
-def _failed_trial(entries: Entries) -> Iterator[tuple[str, str]]:
+def _failed_trial(bindings: Bindings) -> Iterator[tuple[str, str]]:
     """A name implies features that LLVM does not list, and some combinations abort it."""
     name, features = (
-        entries[each].text if each in entries else None for each in (_NAME, _FEATURES)
+        bindings[each].text if each in bindings else None for each in (_NAME, _FEATURES)
     )
     if name == "generic" and features is None:
         return

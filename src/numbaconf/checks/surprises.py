@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from numbaconf.checks.entries import Given, each_value
+from numbaconf.checks.bindings import Given, each_value
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.machine.capabilities import CAPABILITIES, NUMBA_CUDA_FLOOR
 from numbaconf.schema.cuda_kinds import Documented

@@ -8,8 +8,8 @@ from numbaconf.checks.names import REMOVED_SETTING
 from numbaconf.checks.values import settings_in, suits_attribute
 from numbaconf.findings import Edit, Finding, Impact, Rule, quoted
 from numbaconf.loaders.assignment import Assignment, Form
-from numbaconf.schema.folklore import is_foreign, myth_about
 from numbaconf.schema.kinds import Invalid, nearest
+from numbaconf.schema.mistaken_names import is_foreign, mistake_in
 from numbaconf.schema.registry import SECTIONS, SETTINGS, find_setting
 from numbaconf.schema.setting import Setting
 
@@ -82,9 +82,9 @@ def unknown_name(assignment: Assignment) -> Finding | None:
     if name.lower() in SECTIONS and form is not Form.ATTRIBUTE:
         message, help = f"{name} is a heading", _how_to_fill(name.lower(), assignment.written)
     # Known intent comes first: DISABLE_CACHE is close to DISABLE_JIT only in its letters.
-    elif myth := myth_about(variable):
-        rule = REMOVED_SETTING if myth.removed else rule
-        message, help = f"{name} {myth.verdict}", myth.help
+    elif mistake := mistake_in(variable):
+        rule = REMOVED_SETTING if mistake.removed else rule
+        message, help = f"{name} {mistake.verdict}", mistake.help
     elif meant := _likely_spelling(assignment):
         help = f"did you mean {meant}?"
     elif assignment.section in SECTIONS and len(keys := _keys_of(assignment.section)) < 10:
@@ -109,7 +109,7 @@ def _how_to_fill(section: str, written: object) -> str:
     """Help for a value straight after a heading, most likely meant for its first setting."""
     key, first = next(iter(_keys_of(section).items()))
     with suppress(Invalid):
-        return f"write {section}: {{{key}: {first.kind.spell(first.kind.parse(str(written)))}}}"
+        return f"write {section}: {{{key}: {first.kind.format(first.kind.parse(str(written)))}}}"
     return f"write {key}, which is {first.kind.expected}, below it and indented"
 
 

@@ -54,7 +54,7 @@ def intended(assignment: Assignment, setting: Setting, target: Target) -> Any:
     is_numeric = isinstance(kind, Integer | Number) and isinstance(loaded, int | float)
     if is_numeric and loaded != value:
         raise Invalid("drop the leading zero, which makes the number octal")
-    if setting.understood(kind.spell(value), target.release) is REJECTED:
+    if setting.understood(kind.format(value), target.release) is REJECTED:
         raise Invalid(f"{target} does not have this value; upgrade, or choose another")
     return value
 
@@ -102,7 +102,7 @@ def _asks_cuda_for_its_default(written: object, setting: Setting) -> bool:
 
 
 def reads_as_meant(raw: object, value: Any, setting: Setting, target: Target) -> bool:
-    meant = setting.understood(setting.kind.spell(value), target.release)
+    meant = setting.understood(setting.kind.format(value), target.release)
     return bool(setting.understood(raw, target.release) == meant)
 
 
@@ -134,7 +134,7 @@ def misread_value(
         if not isinstance(assignment.raw, str):
             what = "a list" if isinstance(assignment.raw, list) else f"the unquoted {text[:80]}"
         computed = setting.derived or setting.follows or setting.default is None
-        default = "its default" if computed else setting.kind.spell(setting.default)
+        default = "its default" if computed else setting.kind.format(setting.default)
         message = f"{reader} ignores {what} for {assignment.name}, warns, and uses {default}"
 
     edit = None
@@ -144,7 +144,7 @@ def misread_value(
         stored = setting.kind.stored(value)
         help, edit = f"write {setting.key}: {quote(stored)}", assignment.rewritten(stored)
     else:
-        text = setting.kind.spell(value)
+        text = setting.kind.format(value)
         help = garbled.help if garbled else f"set {setting.variable} to {shlex.quote(text)}"
         if assignment.is_read_back:
             help += ", and see to the places where this file reads it back"
@@ -154,7 +154,7 @@ def misread_value(
 
 def _not_text(assignment: Assignment, setting: Setting, value: Any) -> Finding:
     message = f"os.environ takes only text, so {quoted(assignment.loaded)} raises TypeError"
-    text = "-1" if assignment.loaded == -1 else setting.kind.spell(value)
+    text = "-1" if assignment.loaded == -1 else setting.kind.format(value)
     edit = assignment.rewritten(text)
     help = f"write {quote(text)}"
     return MISREAD_VALUE.found(message, help, setting.variable, assignment.value_place, edit)
@@ -171,7 +171,7 @@ def suits_attribute(given: object, setting: Setting) -> bool:
         return bool(given) is value
     if isinstance(kind, Integer | Number):
         return isinstance(given, int)
-    return isinstance(given, str) and setting.attribute != "OPT" and kind.spell(value) == given
+    return isinstance(given, str) and setting.attribute != "OPT" and kind.format(value) == given
 
 
 def misread_attribute(

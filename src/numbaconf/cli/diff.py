@@ -52,7 +52,7 @@ def _came_or_went(old: Config, new: Config) -> list[Change]:
     changes = []
     for name, setting in SETTINGS.items():
         before, after = _acts_on(old, setting), _acts_on(new, setting)
-        is_given = name in old.entries or name in new.entries
+        is_given = name in old.bindings or name in new.bindings
         is_one_of_dozens = setting.is_ignored_by_mlir and name in old.values and name in new.values
         if before != after and (is_given or not is_one_of_dozens):
             why = Origin(f"not read by {old.target if after else new.target}")

@@ -12,7 +12,7 @@ from typing import Any
 import click
 import psutil
 
-from numbaconf.cache.upkeep import places_in_use
+from numbaconf.cache.storage.cleanup import places_in_use
 from numbaconf.checks.host.devices import visible
 from numbaconf.checks.host.trial import Trial
 from numbaconf.cli import report
@@ -86,7 +86,7 @@ def doctor(
     machine = replace(machine, cache=places_in_use(config, machine.cache or ()))
     is_active, reason = plain_python(config)
     is_applied = activation(sources, environ).is_on or any(selection.values()) or was_configured
-    trial = Trial(config.entries, machine, sources.directory, is_applied)
+    trial = Trial(config.bindings, machine, sources.directory, is_applied)
     findings = report.ordered([*config.findings, *trial.findings()])
 
     if save_to:
@@ -203,7 +203,7 @@ def _cores(cores: Cores) -> str:
 
 
 def _gpu_rows(machine: Machine, config: Config) -> Rows:
-    seen = visible(config.entries, machine).gpus
+    seen = visible(config.bindings, machine).gpus
     gpus = [gpu for driver in (machine.nvidia, machine.amd) if driver for gpu in driver.gpus]
     failed = [part for part in ("nvidia", "amd") if part in machine.failures]
     for part in failed:

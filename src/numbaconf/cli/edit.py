@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from numbaconf.checks.files import CheckedFile
-from numbaconf.checks.layer import Layer
 from numbaconf.checks.names import MISREAD_KEY
+from numbaconf.checks.overlay import Overlay
 from numbaconf.checks.values import MISREAD_VALUE
 from numbaconf.cli import report
 from numbaconf.cli.options import complete_key, file_to_edit, gather, numba_option, setting_named
@@ -101,15 +101,15 @@ def set_key(
 ) -> None:
     """Write a setting into the file, spelt so that stock Numba reads it."""
     target, setting = numba or Target.named(None), find_setting(key)
-    layer = Layer.check([Assignment(key, value, Form.OWN_KEY)], "argument", target)
-    if any_fatal(layer.findings):
-        raise ConfigError(layer.findings)
-    if layer.findings and not layer.entries:
-        raise click.ClickException(printable(f"{layer.findings[0].message}; nothing was written"))
-    if setting is None or setting.variable not in layer.entries:
+    overlay = Overlay.check([Assignment(key, value, Form.OWN_KEY)], "argument", target)
+    if any_fatal(overlay.findings):
+        raise ConfigError(overlay.findings)
+    if overlay.findings and not overlay.bindings:
+        raise click.ClickException(printable(f"{overlay.findings[0].message}; nothing was written"))
+    if setting is None or setting.variable not in overlay.bindings:
         raise click.UsageError("there is no value to write; config unset removes a setting")
 
-    kind, meant = setting.kind, layer.entries[setting.variable].value
+    kind, meant = setting.kind, overlay.bindings[setting.variable].value
     spelling = quote(kind.stored(meant) if kind.is_portable(value) else value)
     if setting.key == "activate":
         spelling = "true" if meant else "false"
@@ -134,7 +134,7 @@ def set_key(
         return file
 
     _edit(path, with_value)
-    report.print_text(layer.findings, err=True)
+    report.print_text(overlay.findings, err=True)
     note(f"{short_path(path)}: {'.'.join(keys)}: {spelling}")
 
 

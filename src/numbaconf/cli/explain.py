@@ -12,7 +12,7 @@ from numbaconf.config.diff import display
 from numbaconf.config.resolve import resolve
 from numbaconf.findings import any_fatal, printable
 from numbaconf.schema.describe import facts_about
-from numbaconf.schema.folklore import myth_about
+from numbaconf.schema.mistaken_names import mistake_in
 from numbaconf.schema.registry import SECTIONS, SETTINGS
 
 
@@ -37,8 +37,8 @@ def explain(name: str | None, **selection: Any) -> None:
     elif name in SECTIONS:
         click.echo(f"{click.style(name, bold=True)}: {SECTIONS[name].description}\n")
         print_table((s.dotted_key, s.description) for s in SETTINGS.values() if s.section == name)
-    elif myth := myth_about("NUMBA_" + name.upper().removeprefix("NUMBA_")) or myth_about(name):
-        click.echo(printable(f"{name} {myth.verdict}; {myth.help}."))
+    elif mistake := mistake_in("NUMBA_" + name.upper().removeprefix("NUMBA_")) or mistake_in(name):
+        click.echo(printable(f"{name} {mistake.verdict}; {mistake.help}."))
     else:
         setting = setting_named(name, all_rules())
         click.echo(f"{click.style(setting.dotted_key, bold=True)}: {setting.description}\n")

@@ -97,10 +97,10 @@ def _stray_file(config: Config) -> Iterator[Finding]:
     stock = Sources.gather({}, config.sources.directory)
     if stock.project_file not in (None, config.sources.project_file):
         theirs = resolve(stock, config.target)
-        for name in filter(theirs.is_native, theirs.entries.keys() - config.entries.keys()):
+        for name in filter(theirs.is_native, theirs.bindings.keys() - config.bindings.keys()):
             message = f"a Python without numbaconf also reads this file, and takes {name} from it"
             help = "set it in the chosen file too, or run from another directory"
-            yield CONFLICTING_SETTINGS.found(message, help, name, theirs.entries[name].place)
+            yield CONFLICTING_SETTINGS.found(message, help, name, theirs.bindings[name].place)
 
 
 def _sh(name: str, text: str | None) -> str:

@@ -86,7 +86,7 @@ def print_settings(config: Config, everything: bool = False, marks: bool = True)
     users = (name for name in config.pools if name in config.sources.environ)
     print_table(rows + [(name, str(config.pools[name]), "environment") for name in users])
     click.echo("" if rows else "Nothing is set, so Numba uses its defaults.")
-    if marks and not all(map(config.is_native, config.entries)):
+    if marks and not all(map(config.is_native, config.bindings)):
         click.echo("* reaches Numba only through activation, reload_config() or config run")
 
 
@@ -155,21 +155,22 @@ def _named(key: str, config: Config) -> list[str]:
 def _profiles(config: Config) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for document in config.documents:
-        for name, layer in document.profiles.items():
+        for name, overlay in document.profiles.items():
             settings = (
-                f"{key_of(each)}: {entry.origin.text}" for each, entry in layer.entries.items()
+                f"{key_of(each)}: {binding.origin.text}"
+                for each, binding in overlay.bindings.items()
             )
             found.setdefault(name, []).extend(settings)
     return found
 
 
 def _shown(config: Config, everything: bool) -> list[str]:
-    return [name for name in config.values if everything or name in config.entries]
+    return [name for name in config.values if everything or name in config.bindings]
 
 
 def _rows(config: Config, names: list[str], marks: bool) -> Iterator[tuple[str, str, str]]:
     for name in names:
-        mark = " *" if marks and name in config.entries and not config.is_native(name) else ""
+        mark = " *" if marks and name in config.bindings and not config.is_native(name) else ""
         origin = config.origin(name)
         yield key_of(name) + mark, display(name, config.values[name]), str(origin)
         while origin.overrode:
@@ -183,5 +184,5 @@ def _as_json(config: Config, name: str) -> dict[str, Any]:
         "variable": name,
         "value": config.values[name],
         **{field: getattr(origin, field) for field in ("source", "path", "line", "column")},
-        "needs_numbaconf": name in config.entries and not config.is_native(name),
+        "needs_numbaconf": name in config.bindings and not config.is_native(name),
     }

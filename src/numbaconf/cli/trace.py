@@ -19,7 +19,7 @@ from numbaconf.config.sources import ENV_FILE, FILE, PROFILE
 from numbaconf.findings import Finding, Place, place_of, printable
 from numbaconf.machine.launchers import find_job
 from numbaconf.machine.numba_choices import can_write
-from numbaconf.tracing.deaths import fatal_signal
+from numbaconf.tracing.crashes import fatal_signal
 from numbaconf.tracing.findings import findings_in
 from numbaconf.tracing.log import Event
 from numbaconf.tracing.run import Run, traced

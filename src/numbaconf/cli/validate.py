@@ -56,7 +56,7 @@ def validate(
 
     With PATHS, check those files and folders instead, and ignore the environment.
     """
-    on_machine, its_numba = _described(machine) if machine else (lambda entries: (), ())
+    on_machine, its_numba = _described(machine) if machine else (lambda bindings: (), ())
 
     def check() -> tuple[list[Finding], str]:
         try:
@@ -121,7 +121,7 @@ def _check_here(
         findings += (
             *config.findings,
             *config.profile_findings(),
-            *on_machine(config.entries),
+            *on_machine(config.bindings),
         )
         for file in (each.file for each in config.documents):
             if str(file.path) != sources.user_file:
@@ -142,7 +142,7 @@ def _described(path: Path) -> tuple[MachineCheck, tuple[Target, ...]]:
 
     machine = described_machine(path)
     targets = (Target.named(machine.release),) if machine.release else ()
-    return lambda entries: Trial(entries, machine).findings(), targets
+    return lambda bindings: Trial(bindings, machine).findings(), targets
 
 
 def _repair(findings: list[Finding]) -> int:

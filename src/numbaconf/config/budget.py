@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from numbaconf.checks.entries import Entries, Entry, value_of
+from numbaconf.checks.bindings import Binding, Bindings, value_of
 from numbaconf.config.sources import Sources
 from numbaconf.findings import Origin
 from numbaconf.machine.launchers import Job, find_job
@@ -25,7 +25,7 @@ class Share(NamedTuple):
     processes: int
 
     @classmethod
-    def of(cls, written: Entries, sources: Sources) -> "Share":
+    def of(cls, written: Bindings, sources: Sources) -> "Share":
         job = find_job(sources.environ, sources.from_launchers)
         total = value_of(written, TOTAL) or job.cores
         workers = value_of(written, WORKERS, 1)
@@ -38,40 +38,42 @@ class Share(NamedTuple):
         return max(1, min(self.total // self.processes, self.job.own_cores or self.total))
 
 
-def is_budgeted(written: Entries) -> bool:
+def is_budgeted(written: Bindings) -> bool:
     """Whether any count depends on the process's share."""
     return not _SECTION.isdisjoint(written) or value_of(written, NUMBA) == AUTO
 
 
 def budget(
-    written: Entries, sources: Sources
-) -> tuple[Share | None, dict[str, Entry], dict[str, int]]:
+    written: Bindings, sources: Sources
+) -> tuple[Share | None, dict[str, Binding], dict[str, int]]:
     """The share, the counts that follow from it, and what each pool's variable should say."""
     if not is_budgeted(written):
         return None, {}, {}
     share = Share.of(written, sources)
 
-    def counted(name: str, count: int, why: str) -> Entry:
-        entry = written.get(name) or Entry(AUTO, "", Origin(why))
-        return entry if entry.value != AUTO else entry._replace(value=count, text=str(count))
+    def counted(name: str, count: int, why: str) -> Binding:
+        binding = written.get(name) or Binding(AUTO, "", Origin(why))
+        return binding if binding.value != AUTO else binding._replace(value=count, text=str(count))
 
     why = "threads.total"
     if share.divisors:
         why = f"a share of {why}, among {share.processes} ({', '.join(share.divisors)})"
-    entries = {NUMBA: counted(NUMBA, share.threads, why)}
+    bindings = {NUMBA: counted(NUMBA, share.threads, why)}
     if _SECTION.isdisjoint(written):
-        return share, entries, {}
-    entries[TOTAL] = counted(TOTAL, share.total, "the usable cores")
+        return share, bindings, {}
+    bindings[TOTAL] = counted(TOTAL, share.total, "the usable cores")
     pools: dict[str, int] = {}
     for name in (OPENMP, BLAS):
-        entry = entries[name] = counted(name, share.threads, why)
+        binding = bindings[name] = counted(name, share.threads, why)
         theirs = {} if name in sources.overrides else _users_counts(name, written, sources.environ)
-        pools |= {variable: theirs.get(variable, entry.value) for variable in POOL_VARIABLES[name]}
+        pools |= {
+            variable: theirs.get(variable, binding.value) for variable in POOL_VARIABLES[name]
+        }
         if count := next(iter(theirs.values()), None):
-            beneath = entry.origin if name in written else None
+            beneath = binding.origin if name in written else None
             origin = Origin("environment", str(count), overrode=beneath)
-            entries[name] = Entry(count, str(count), origin)
-    return share, entries, pools
+            bindings[name] = Binding(count, str(count), origin)
+    return share, bindings, pools
 
 
 def count_in(text: str | None) -> int | None:
@@ -85,7 +87,7 @@ def users_count(variable: str, users: Mapping[str, str]) -> int | None:
     return count_in(users.get(variable)) or count_in(users.get(_OLDER_NAMES.get(variable, "")))
 
 
-def _users_counts(name: str, written: Entries, users: Mapping[str, str]) -> dict[str, int]:
+def _users_counts(name: str, written: Bindings, users: Mapping[str, str]) -> dict[str, int]:
     # BLAS libraries fall back on OpenMP's variable, so many people limit them with that alone.
     fallback = None if name in written else count_in(users.get("OMP_NUM_THREADS"))
     counts = {each: users_count(each, users) or fallback for each in POOL_VARIABLES[name]}

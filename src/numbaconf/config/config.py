@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from numbaconf.checks.entries import Entries, Entry, before_running, is_on, texts_of
+from numbaconf.checks.bindings import Binding, Bindings, before_running, is_on, texts_of
 from numbaconf.checks.files import CheckedFile, unsilenced
 from numbaconf.config.budget import Share, budget, count_in
 from numbaconf.config.diff import NO_CHANGES, Change, Diff, display, html_table
@@ -34,8 +34,8 @@ class Config:
 
     sources: Sources
     target: Target
-    written: Entries  # What the sources say.
-    entries: Entries  # That, and what we work out from it.
+    written: Bindings  # What the sources say.
+    bindings: Bindings  # That, and what we work out from it.
     findings: tuple[Finding, ...] = ()
     pending: Diff = NO_CHANGES  # The changes that wait for a restart.
     documents: tuple[CheckedFile, ...] = ()
@@ -43,12 +43,12 @@ class Config:
     share: Share | None = None  # Of the cores, if any count depends on it.
 
     def __repr__(self) -> str:
-        given = ", ".join(f"{name}={entry.text!r}" for name, entry in self.entries.items())
+        given = ", ".join(f"{name}={binding.text!r}" for name, binding in self.bindings.items())
         return f"<Config for {self.target}: {given or 'all defaults'}>"
 
     def _repr_html_(self) -> str:
         rows = [
-            (name, display(name, each.value), each.origin) for name, each in self.entries.items()
+            (name, display(name, each.value), each.origin) for name, each in self.bindings.items()
         ]
         title = f"Configuration for {self.target}" + ("" if rows else ": all defaults")
         notes = [*self.pending, *self.findings]
@@ -63,8 +63,8 @@ class Config:
     def origin(self, name: str) -> Origin:
         """Where a setting's value comes from; `name` is its key or its variable."""
         setting = find_setting(name)
-        if entry := self.entries.get(setting.variable if setting else name):
-            return entry.origin
+        if binding := self.bindings.get(setting.variable if setting else name):
+            return binding.origin
         if setting is None:
             raise KeyError(f"{name!r} is not a setting")
         for key in setting.follows:
@@ -82,8 +82,8 @@ class Config:
         for name, setting in BY_ATTRIBUTE.items():
             if not setting.is_attribute_in(self.target):
                 continue
-            if entry := self.entries.get(setting.variable):
-                attributes[name] = setting.kind.attribute(entry.text, release)
+            if binding := self.bindings.get(setting.variable):
+                attributes[name] = setting.kind.attribute(binding.text, release)
             elif setting.follows:
                 leaders = (attributes[BY_KEY[key].attribute or ""] for key in setting.follows)
                 attributes[name] = next(filter(None, leaders), 0)
@@ -99,14 +99,14 @@ class Config:
     @cached_property
     def values(self) -> dict[str, Any]:
         """The value of every setting that the target reads, by variable."""
-        given = {variable: entry.value for variable, entry in self.entries.items()}
+        given = {variable: binding.value for variable, binding in self.bindings.items()}
         return with_defaults(given, self.target, self.sources.environ)
 
     @property
     def texts(self) -> dict[str, str]:
         """The configuration as environment variables."""
         users = self.sources.environ
-        return texts_of(self.entries) | {
+        return texts_of(self.bindings) | {
             name: users[name] if count_in(users.get(name)) == count else str(count)
             for name, count in self.pools.items()
         }
@@ -130,15 +130,19 @@ class Config:
         """Return what to set or unset in an environment, to run a command under this."""
         return differences(our_variables(environ), self.exports.over(self.sources.environ))
 
-    def with_written(self, written: Mapping[str, Entry | None]) -> "Config":
-        """The same but for these entries, of which `None` is unset, and what follows from them."""
-        entries = {name: entry for name, entry in {**self.written, **written}.items() if entry}
-        share, counts, pools = budget(entries, self.sources)
-        config = replace(self, written=entries, entries=entries | counts, pools=pools, share=share)
-        if is_on(entries, ISOLATE) and not is_on(entries, CACHE_MODE):  # Its keys need no help.
-            folder = isolated_folder(entries, config.values)
+    def with_written(self, written: Mapping[str, Binding | None]) -> "Config":
+        """The same but for these bindings, of which `None` is unset, and what follows from them."""
+        bindings = {
+            name: binding for name, binding in {**self.written, **written}.items() if binding
+        }
+        share, counts, pools = budget(bindings, self.sources)
+        config = replace(
+            self, written=bindings, bindings=bindings | counts, pools=pools, share=share
+        )
+        if is_on(bindings, ISOLATE) and not is_on(bindings, CACHE_MODE):  # Its keys need no help.
+            folder = isolated_folder(bindings, config.values)
             if folder:
-                return replace(config, entries={**config.entries, CACHE_DIR: folder})
+                return replace(config, bindings={**config.bindings, CACHE_DIR: folder})
         return config
 
     def usable(self) -> "Config":
@@ -150,7 +154,7 @@ class Config:
     def runnable(self) -> "Config":
         """Also raise for what would kill a job on this machine. Whatever starts one asks this."""
         config = self.usable().with_whole_paths()
-        problems = before_running.run(config.entries)
+        problems = before_running.run(config.bindings)
         if any(each.severity == "error" for each in problems):
             raise ConfigError([*self.findings, *problems])
         return replace(config, findings=(*self.findings, *problems)) if problems else config
@@ -169,8 +173,11 @@ class Config:
 
     def is_native(self, variable: str) -> bool:
         """Whether stock Numba, started in the same directory, gets the value without us."""
-        entry = self.entries[variable]
-        return entry.native and entry.origin.path in (None, Path(self.sources.directory, FILE_NAME))
+        binding = self.bindings[variable]
+        return binding.native and binding.origin.path in (
+            None,
+            Path(self.sources.directory, FILE_NAME),
+        )
 
     def profile_findings(self) -> list[Finding]:
         """Clashes that would show if another of the files' profiles were chosen."""

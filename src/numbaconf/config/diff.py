@@ -57,7 +57,7 @@ def display(variable: str, value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     is_text = isinstance(value, str) or variable not in SETTINGS
-    return (str(value) if is_text else SETTINGS[variable].kind.spell(value)) or "none"
+    return (str(value) if is_text else SETTINGS[variable].kind.format(value)) or "none"
 
 
 def html_table(

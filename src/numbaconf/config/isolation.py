@@ -11,7 +11,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from numbaconf.checks.entries import Entries, Entry
+from numbaconf.checks.bindings import Binding, Bindings
 from numbaconf.findings import Origin
 from numbaconf.schema.registry import SETTINGS
 
@@ -30,19 +30,19 @@ def mode_in(values: Mapping[str, Any]) -> str | None:
 def _folder_name(values: Mapping[str, Any]) -> str:
     """Name a combination of settings. Defaults are left out, so a new setting moves no folder."""
     unusual = [
-        f"{name}={setting.kind.spell(values[name])}"
+        f"{name}={setting.kind.format(values[name])}"
         for name, setting in sorted(CODE_CHANGING.items())
         if values.get(name, setting.default) != setting.default
     ]
     return "isolated-" + hashlib.sha256(ascii(unusual).encode()).hexdigest()[:12]
 
 
-def isolated_folder(entries: Entries, values: Mapping[str, Any]) -> Entry | None:
+def isolated_folder(bindings: Bindings, values: Mapping[str, Any]) -> Binding | None:
     """The cache directory, moved to the folder of its combination.
 
     A user with no home may have none, and then the cache's keys alone keep the code apart.
     """
-    chosen = entries.get(CACHE_DIR)
+    chosen = bindings.get(CACHE_DIR)
     try:
         base = chosen.value if chosen else user_cache_path("numba", appauthor=False)
     except RuntimeError:
@@ -51,4 +51,4 @@ def isolated_folder(entries: Entries, values: Mapping[str, Any]) -> Entry | None
         base = base.parent
     folder = base / _folder_name(values)
     origin = Origin("isolate_cache", str(folder), overrode=chosen.origin if chosen else None)
-    return Entry(folder, str(folder), origin)
+    return Binding(folder, str(folder), origin)

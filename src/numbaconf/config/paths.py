@@ -4,7 +4,7 @@ import os
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from numbaconf.checks.entries import Entries, Entry
+from numbaconf.checks.bindings import Binding, Bindings
 from numbaconf.config.trust import Trust
 from numbaconf.findings import Finding
 from numbaconf.loaders.locations import reachable
@@ -13,37 +13,37 @@ from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import SETTINGS
 
 
-def beside_their_files(entries: Entries, working_directory: str = "") -> dict[str, Entry]:
-    """The entries that have a relative path, with that path taken from their file's folder.
+def beside_their_files(bindings: Bindings, working_directory: str = "") -> dict[str, Binding]:
+    """The bindings that have a relative path, with that path taken from their file's folder.
 
     Those of a file in `working_directory` are left out: they are right as they are, and so stay
     just as stock Numba reads them.
     """
     moved = {}
-    for name, entry in entries.items():
-        file = entry.origin.path
+    for name, binding in bindings.items():
+        file = binding.origin.path
         if file and name in SETTINGS and os.path.dirname(file) != working_directory:
             kind = SETTINGS[name].kind
-            if (text := beside(file, kind, entry.text)) != entry.text:
-                moved[name] = entry._replace(value=kind.parse(text), text=text)
+            if (text := beside(file, kind, binding.text)) != binding.text:
+                moved[name] = binding._replace(value=kind.parse(text), text=text)
     return moved
 
 
-def without_untrusted(entries: Entries, trust: Trust) -> tuple[dict[str, Entry], list[Finding]]:
+def without_untrusted(bindings: Bindings, trust: Trust) -> tuple[dict[str, Binding], list[Finding]]:
     """Leave out each path from a file that leads through something which a stranger has made."""
-    kept, findings = dict(entries), []
+    kept, findings = dict(bindings), []
 
     def if_trusted(name: str, path: str) -> str:
-        if finding := trust.objection_to(path, name, entries[name].origin):
+        if finding := trust.objection_to(path, name, bindings[name].origin):
             findings.append(finding)
         return "" if finding else path
 
-    for name, entry in entries.items():
-        if entry.origin.path and name in SETTINGS and name != TRUST:
+    for name, binding in bindings.items():
+        if binding.origin.path and name in SETTINGS and name != TRUST:
             kind = SETTINGS[name].kind
-            text = kind.map_paths(entry.text, partial(if_trusted, name))
-            if text != entry.text:
-                kept[name] = entry._replace(value=kind.parse(text), text=text)
+            text = kind.map_paths(binding.text, partial(if_trusted, name))
+            if text != binding.text:
+                kept[name] = binding._replace(value=kind.parse(text), text=text)
                 if not text:
                     del kept[name]
     return kept, findings

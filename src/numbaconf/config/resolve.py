@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from numbaconf.checks.entries import when_merged
+from numbaconf.checks.bindings import when_merged
 from numbaconf.checks.files import CheckedFile, unknown_profile, unsilenced
-from numbaconf.checks.layer import Layer, merge
+from numbaconf.checks.overlay import Overlay, merge
 from numbaconf.checks.unknown_names import is_about_own_variable
 from numbaconf.checks.values import MISREAD_VALUE
 from numbaconf.config.config import Config
@@ -56,7 +56,9 @@ def resolve(sources: Sources, target: Target | None = None, strict: bool = False
     """
     stack = _Stack(sources, target or Target.named(None), strict)
     dropped = {name for name, text in sources.overrides.items() if text is None}
-    written = {name: entry for name, entry in merge(stack.layers).items() if name not in dropped}
+    written = {
+        name: binding for name, binding in merge(stack.overlays).items() if name not in dropped
+    }
     written |= beside_their_files(written, sources.directory)
     written, untrusted = without_untrusted(written, sources.trust)
     found = [*sources.untrusted, *stack.findings, *untrusted, *when_merged.run(written)]
@@ -74,8 +76,8 @@ def as_inherited(sources: Sources, parents: Exports | None) -> Config:
     exported = {
         name: ours for name, (_, ours) in (parents.replaced if parents else {}).items() if ours
     }
-    entries = Layer.check(from_environment(exported), "inherited", config.target).entries
-    return replace(config.with_written(entries), findings=())
+    bindings = Overlay.check(from_environment(exported), "inherited", config.target).bindings
+    return replace(config.with_written(bindings), findings=())
 
 
 def profile_names(chosen: str, known: Collection[str] = ()) -> list[str]:
@@ -94,31 +96,31 @@ def texts_for(keywords: Mapping[str, Any]) -> dict[str, str | None]:
         Assignment(name, None if value is None else as_written(value), Form.OWN_KEY, loaded=value)
         for name, value in named.items()
     ]
-    layer = Layer.check(assignments, "override", Target.named(None))
-    if any_fatal(layer.findings):
-        raise ConfigError(layer.findings)
+    overlay = Overlay.check(assignments, "override", Target.named(None))
+    if any_fatal(overlay.findings):
+        raise ConfigError(overlay.findings)
     unset = {each.variable: None for each in map(find_setting, named) if each}
-    return unset | {variable: entry.origin.text for variable, entry in layer.entries.items()}
+    return unset | {variable: binding.origin.text for variable, binding in overlay.bindings.items()}
 
 
 class _Stack:
-    """The layers of a configuration, weakest first, and all that is wrong with any of them."""
+    """The overlays of a configuration, weakest first, and all that is wrong with any of them."""
 
     def __init__(self, sources: Sources, target: Target, strict: bool) -> None:
         self.sources, self.target = sources, target
         self.files: list[TextFile] = []
         self.findings: list[Finding] = []
         self.documents = tuple(self.read_documents())
-        self.layers = [document.top for document in self.documents]
+        self.overlays = [document.top for document in self.documents]
         known = [name for document in self.documents for name in document.profiles]
         for name in profile_names(sources.profile, known):
             self.add_profile(name, known)
         for path in sources.env_files:
             self.add_env_file(path)
-        environment = Layer.check(from_environment(sources.environ), "environment", target)
+        environment = Overlay.check(from_environment(sources.environ), "environment", target)
         if not strict:
             environment.tolerate_cuda(sources.environ)
-        self.layers.append(environment)
+        self.overlays.append(environment)
         self.findings += (*environment.findings, *self.hidden_by_blanks(environment))
         overrides = sources.overrides.items()
         self.add([Assignment(name, text, Form.OWN_KEY) for name, text in overrides], "override")
@@ -140,7 +142,7 @@ class _Stack:
                 yield checked
 
     def add_profile(self, name: str, known: list[str]) -> None:
-        self.layers += (each.profiles[name] for each in self.documents if name in each.profiles)
+        self.overlays += (each.profiles[name] for each in self.documents if name in each.profiles)
         if name not in known and not any_ends_reading(self.findings):
             self.findings.append(unknown_profile(name, known))
 
@@ -156,12 +158,12 @@ class _Stack:
         self.add(assignments, "env file")
 
     def add(self, assignments: list[Assignment], source: str) -> None:
-        self.layers.append(Layer.check(assignments, source, self.target))
-        self.findings += self.layers[-1].findings
+        self.overlays.append(Overlay.check(assignments, source, self.target))
+        self.findings += self.overlays[-1].findings
 
-    def hidden_by_blanks(self, environment: Layer) -> Iterator[Finding]:
-        tops = (document.top.entries for document in self.documents)
-        native = {name for entries in tops for name in entries if entries[name].native}
+    def hidden_by_blanks(self, environment: Overlay) -> Iterator[Finding]:
+        tops = (document.top.bindings for document in self.documents)
+        native = {name for bindings in tops for name in bindings if bindings[name].native}
         for name in sorted(environment.blanks & native):
             message = f"for stock Numba, the empty {name} hides the value in the file"
             yield MISREAD_VALUE.found(message, f"unset {name}", name)

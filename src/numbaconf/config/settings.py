@@ -133,7 +133,7 @@ class _Source(PydanticBaseSettingsSource):
         idle = {s.variable for key, s in BY_KEY.items() if key in given and given[key] == s.default}
         warn_of(each for each in config.findings if each.variable not in idle)
         kept = {key: value for key, value in given.items() if key not in ours or value is not None}
-        return kept | _by_key({name: entry.value for name, entry in config.entries.items()})
+        return kept | _by_key({name: binding.value for name, binding in config.bindings.items()})
 
     def _texts(self, keywords: Mapping[str, Any]) -> dict[str, str | None]:
         try:
@@ -145,7 +145,7 @@ class _Source(PydanticBaseSettingsSource):
 
 def settings_of(config: Config) -> Settings:
     """A configuration's values, which have been checked already, as a model."""
-    fields, given = _by_key(config.values), _by_key(config.entries)
+    fields, given = _by_key(config.values), _by_key(config.bindings)
     for name, model in _MODELS.items():
         fields[name] = model.model_construct(set(given.get(name, ())), **fields[name])
     return Settings.model_construct(set(given), **fields)

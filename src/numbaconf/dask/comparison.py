@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from distributed import Client
 
 from numbaconf import startup
-from numbaconf.adapter.config_as_read import as_read, as_running, strays_from
-from numbaconf.adapter.process import Numba
 from numbaconf.config.activation import activation
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables
 from numbaconf.dask.plugin import ABOUT_ONE_HOST, ConfigPlugin
+from numbaconf.runtime.config_as_read import as_read, as_running, strays_from
+from numbaconf.runtime.process import Numba
 
 
 class Difference(NamedTuple):
@@ -62,7 +62,7 @@ def _report(pickled_plugin: bytes | None) -> _Report:
     wanted, numba = resolve(Sources.gather(os.environ)), Numba()
     expected = resolve(replace(wanted.sources, overrides=registered))
     derived = (
-        name for name, each in expected.entries.items() if each != expected.written.get(name)
+        name for name, each in expected.bindings.items() if each != expected.written.get(name)
     )
     given = {name: expected.values.get(name) for name in (*registered, *derived)}
     if numba.compiler_lock() and numba.look():
@@ -73,8 +73,8 @@ def _report(pickled_plugin: bytes | None) -> _Report:
         config, assigned = wanted, {}
     else:
         native = {
-            name: each.text for name, each in wanted.entries.items() if wanted.is_native(name)
+            name: each.text for name, each in wanted.bindings.items() if wanted.is_native(name)
         }
         config, assigned = as_read(native | our_variables(os.environ), wanted), {}
     in_force = {"numba": str(config.target.release), **config.values, **assigned}
-    return _Report(in_force, given, {*config.entries, *assigned, *given})
+    return _Report(in_force, given, {*config.bindings, *assigned, *given})

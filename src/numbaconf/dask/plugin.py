@@ -13,7 +13,6 @@ from typing import Any
 from distributed import Nanny, NannyPlugin
 from distributed.comm.addressing import get_address_host
 
-from numbaconf.adapter.windows_spawn import workers_variables
 from numbaconf.config import exports
 from numbaconf.config.config import Config
 from numbaconf.config.paths import beside
@@ -23,6 +22,7 @@ from numbaconf.machine.known_launchers import PEERS
 from numbaconf.schema.cuda_kinds import Unparsed
 from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import SETTINGS
+from numbaconf.threads.windows_spawn import workers_variables
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 ABOUT_ONE_HOST = (_VISIBLE, "CUDA_HOME", "CUDA_PATH", TRUST)
@@ -40,10 +40,10 @@ class ConfigPlugin(NannyPlugin):
         # As written, so that each worker works out `auto`, `~` and its isolated cache folder.
         inherited = config.sources.environ.keys() - config.sources.overrides.keys()
         self._texts = {
-            name: entry.origin.text
-            for name, entry in config.written.items()
+            name: binding.origin.text
+            for name, binding in config.written.items()
             if not (name in ABOUT_ONE_HOST and name in inherited)
-            and not isinstance(entry.value, Unparsed)
+            and not isinstance(binding.value, Unparsed)
             and name != TRUST
         }
         self._files = {name: config.written[name].origin.path for name in self._texts}
@@ -63,7 +63,7 @@ class ConfigPlugin(NannyPlugin):
         # These differ from one worker to the next, so they pass for the worker's own.
         plain = {_VISIBLE: own.get(_VISIBLE), PEERS: str(await _workers_on_host(nanny))}
         if _VISIBLE not in own and (devices := self._texts.get(_VISIBLE)) is not None:
-            plain[_VISIBLE] = SETTINGS[_VISIBLE].kind.spell(SETTINGS[_VISIBLE].kind.parse(devices))
+            plain[_VISIBLE] = SETTINGS[_VISIBLE].kind.format(SETTINGS[_VISIBLE].kind.parse(devices))
         exports.write(plain, own)
         sources = replace(Sources.gather(own), overrides=overrides, is_child=True)
         environ = resolve(sources).runnable().exports.over(own)

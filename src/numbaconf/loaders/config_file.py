@@ -61,8 +61,8 @@ def _activates(document: Document) -> bool | None:
         if each.name.lower() == "activate" and not each.section and each.written:
             return str(each.written).lower() not in _NO
     # A heading of the same name with other keys, as in `cache: {enabled: 1}`, asks nothing of us.
-    layers = (document.assignments, *document.profiles.values())
-    return any(_asks_for_us(each) for layer in layers for each in layer) or None
+    overlays = (document.assignments, *document.profiles.values())
+    return any(_asks_for_us(each) for overlay in overlays for each in overlay) or None
 
 
 def _asks_for_us(assignment: Assignment) -> bool:

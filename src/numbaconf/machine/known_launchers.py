@@ -324,7 +324,7 @@ LAUNCHERS = (
     ),
     Launcher(
         "joblib or Dask",
-        "Our own adapter/worker_limits.py and dask/plugin.py",
+        "Our own threads/worker_limits.py and dask/plugin.py",
         processes=PEERS,
         level=Level.POOL,
     ),

@@ -1,7 +1,7 @@
 """Patterns in .gitignore's syntax.
 
-Each is matched against one entry of a walk that never enters an ignored folder, as in git. pathspec
-matches whole subtrees instead, and so misjudges files that list what to keep.
+Each is matched against one entry of a walk that never enters an ignored folder, as in git.
+pathspec matches whole subtrees instead, and so misjudges files that list what to keep.
 """
 
 import os

@@ -4,7 +4,7 @@ import re
 
 from numbaconf.checks.unknown_names import UNKNOWN_ATTRIBUTE, UNKNOWN_VARIABLE, likely_setting
 from numbaconf.findings import Finding
-from numbaconf.schema.folklore import myth_about
+from numbaconf.schema.mistaken_names import mistake_in
 
 _LOOKED_UP = re.compile(
     rb"""(?:environ\.get|getenv|readenv)\(\s*["'](\w+)|environ\[["'](\w+)["']\](?!\s*=[^=])"""
@@ -42,5 +42,5 @@ class OwnNames:
         return (
             is_unknown
             and name in self._mentioned
-            and not (myth_about(name) or likely_setting(name))
+            and not (mistake_in(name) or likely_setting(name))
         )

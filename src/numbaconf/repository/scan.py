@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from numbaconf.checks.entries import Entries, when_merged
+from numbaconf.checks.bindings import Bindings, when_merged
 from numbaconf.checks.files import (
     CheckedFile,
     byte_order_mark,
@@ -16,7 +16,7 @@ from numbaconf.checks.files import (
     misnamed,
     unsilenced,
 )
-from numbaconf.checks.layer import Layer, merge
+from numbaconf.checks.overlay import Overlay, merge
 from numbaconf.config.resolve import profile_names
 from numbaconf.config.sources import user_file_path
 from numbaconf.findings import ConfigError, Finding, short_path
@@ -48,7 +48,7 @@ from numbaconf.repository.requirements import required_target
 from numbaconf.repository.tree import Candidate, is_text, walk
 from numbaconf.schema.target import Target
 
-MachineCheck = Callable[[Entries], Iterable[Finding]]
+MachineCheck = Callable[[Bindings], Iterable[Finding]]
 
 _MAX_MENTIONS = 100_000
 
@@ -57,7 +57,7 @@ _MAX_MENTIONS = 100_000
 class Scan:
     targets: tuple[Target, ...] = ()  # By default the project's own, or the installed one.
     profile: str | None = None
-    check_machine: MachineCheck = lambda entries: ()
+    check_machine: MachineCheck = lambda bindings: ()
     on_file: Callable[[], None] = lambda: None
 
     files_checked: int = 0
@@ -184,13 +184,13 @@ class Scan:
         variables = [each for each in assignments if each.form is not Form.OWN_KEY]
         keywords = [each for each in assignments if each.form is Form.OWN_KEY]
         for target in targets:
-            layer = Layer.check(variables, "file", target)
-            yield from layer.findings
-            yield from (each for each in self.check_machine(layer.entries) if each.path)
+            overlay = Overlay.check(variables, "file", target)
+            yield from overlay.findings
+            yield from (each for each in self.check_machine(overlay.bindings) if each.path)
             if format.is_one_environment:
-                yield from when_merged.run(layer.entries)
+                yield from when_merged.run(overlay.bindings)
             for keyword in keywords:  # Each call may give the same one anew.
-                yield from Layer.check([keyword], "override", target).findings
+                yield from Overlay.check([keyword], "override", target).findings
 
     def _check_config(self, file: TextFile, target: Target) -> list[Finding]:
         checked = CheckedFile.check(file, target, os.path.abspath(file.path) == user_file_path())

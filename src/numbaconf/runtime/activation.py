@@ -8,12 +8,12 @@ first neither hides a fault from Numba's import, nor loses a variable that is se
 import os
 from dataclasses import dataclass
 
-from numbaconf.adapter.config_modules import hide_untrusted_files
 from numbaconf.config.activation import ACTIVATE, Activation, activation, bare_headings
 from numbaconf.config.exports import RECORD
 from numbaconf.config.sources import Sources
 from numbaconf.config.warn import mention
 from numbaconf.findings import ConfigError, Finding
+from numbaconf.runtime.config_modules import hide_untrusted_files
 from numbaconf.runtime.first_look import may_ask
 
 

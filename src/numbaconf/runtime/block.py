@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from numbaconf.adapter.config_modules import ConfigModule
 from numbaconf.config.config import Config
 from numbaconf.config.exports import Texts
+from numbaconf.runtime.config_modules import ConfigModule
 from numbaconf.schema.own_fields import OPENMP
 from numbaconf.schema.registry import BY_ATTRIBUTE
 

@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from numbaconf.adapter.config_as_read import as_read
-from numbaconf.adapter.process import Numba
-from numbaconf.checks.entries import Entry
+from numbaconf.checks.bindings import Binding
 from numbaconf.config.config import Config
 from numbaconf.config.diff import Change, Diff
 from numbaconf.findings import Origin
+from numbaconf.runtime.config_as_read import as_read
+from numbaconf.runtime.process import Numba
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.setting import Setting, Stage
 
@@ -24,14 +24,14 @@ def with_frozen_values(old: Config, numba: Numba, known: Collection[Stage]) -> C
     """
     reads = numba.reads_by_stage()
     for stage in reads.keys() - known:
-        parsed, entries = as_read(reads[stage], old), dict(old.entries)
+        parsed, bindings = as_read(reads[stage], old), dict(old.bindings)
         for change in parsed.changes_from(old.values):
             setting = SETTINGS.get(change.variable)
             if setting and setting.attribute and _is_read_at(stage, setting, old):
-                entries.pop(change.variable, None)
-                if entry := parsed.entries.get(change.variable):
-                    entries[change.variable] = entry
-        old = replace(old, entries=entries)
+                bindings.pop(change.variable, None)
+                if binding := parsed.bindings.get(change.variable):
+                    bindings[change.variable] = binding
+        old = replace(old, bindings=bindings)
     return old
 
 
@@ -50,14 +50,14 @@ def hold_frozen(old: Config, wanted: Config, numba: Numba, may_lower: bool) -> C
             continue
         if name == "NUMBA_THREADING_LAYER" and change.new == numba.layer():
             continue  # That layer is already running, whatever setting chose it.
-        is_lower = name == THREADS and change.new < change.old and name in wanted.entries
+        is_lower = name == THREADS and change.new < change.old and name in wanted.bindings
         if is_lower and (may_lower or (_is_lowered(name, old) and change.new == old.values[name])):
             # The pool keeps its size, which Numba must go on reading, and only part of it is used.
-            lowered = wanted.entries[name]._replace(text=str(change.old))
+            lowered = wanted.bindings[name]._replace(text=str(change.old))
             allowed = allowed.with_written({name: lowered})
             continue
         # Report only what the user changed. A default can move by itself, as with CPU affinity.
-        if name in wanted.entries or (name in old.entries and not old.entries[name].is_pin):
+        if name in wanted.bindings or (name in old.bindings and not old.bindings[name].is_pin):
             reason = f"it is read {stage.value}, which has already happened"
             pending.append(replace(change, applied=False, reason=reason))
         stays_lowered = _is_lowered(name, old) and not may_lower
@@ -85,8 +85,8 @@ def _is_read_at(stage: Stage, setting: Setting, config: Config) -> bool:
 
 def _is_lowered(name: str, config: Config) -> bool:
     """Whether this is Numba's thread count, and only part of the pool is in use."""
-    entry = config.entries.get(name)
-    return name == THREADS and entry is not None and entry.value != int(entry.text)
+    binding = config.bindings.get(name)
+    return name == THREADS and binding is not None and binding.value != int(binding.text)
 
 
 def _deadline(change: Change, in_force: Mapping[str, Any], wanted: Config, numba: Numba) -> Stage:
@@ -108,11 +108,13 @@ def _deadline(change: Change, in_force: Mapping[str, Any], wanted: Config, numba
 def _with_old_value(change: Change, old: Config, new: Config) -> Config:
     """Return `new` with one setting kept at the value that it had before the change."""
     name = change.variable
-    if (kept := old.entries.get(name)) and kept.value == change.old:
+    if (kept := old.bindings.get(name)) and kept.value == change.old:
         return new.with_written({name: kept})
     unset = new.with_written({name: None})
     # A user's variable is overwritten rather than deleted, so that their deleting it shows.
     if change.old is None or (unset.values[name] == change.old and name not in new.sources.environ):
         return unset
-    pin = Entry(change.old, SETTINGS[name].kind.spell(change.old), Origin("default"), is_pin=True)
+    pin = Binding(
+        change.old, SETTINGS[name].kind.format(change.old), Origin("default"), is_pin=True
+    )
     return new.with_written({name: pin})

@@ -4,12 +4,12 @@ The configuration belongs to the whole process, so it cannot say when these must
 thread that enters the same override changes no setting, and still needs its own counts lowered.
 """
 
-from numbaconf.adapter.process import Numba
 from numbaconf.config.config import Config
 from numbaconf.runtime.block import Block
 from numbaconf.runtime.freezing import THREADS
-from numbaconf.runtime.pools import openmp_count, openmp_libraries
+from numbaconf.runtime.process import Numba
 from numbaconf.schema.own_fields import OPENMP
+from numbaconf.threads.pools import openmp_count, openmp_libraries
 
 
 class OwnCounts:

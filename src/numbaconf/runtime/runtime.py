@@ -11,14 +11,6 @@ from dataclasses import replace
 from threading import get_ident
 from typing import TYPE_CHECKING, NamedTuple
 
-from numbaconf.adapter.config_as_read import (
-    as_running,
-    unchanged_attributes,
-    with_cudas_environment,
-)
-from numbaconf.adapter.process import Numba
-from numbaconf.adapter.python_ufuncs import cover_ufuncs
-from numbaconf.cache.guard import CacheGuard
 from numbaconf.checks.running import frozen, not_applied
 from numbaconf.config.config import Config
 from numbaconf.config.diff import NO_CHANGES, Diff
@@ -29,19 +21,27 @@ from numbaconf.config.sources import Contents, Sources, our_variables, users_env
 from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_ends_reading
 from numbaconf.runtime.block import Block, overrides_of
+from numbaconf.runtime.config_as_read import (
+    as_running,
+    unchanged_attributes,
+    with_cudas_environment,
+)
 from numbaconf.runtime.freezing import THREADS, applied_changes, hold_frozen, with_frozen_values
 from numbaconf.runtime.log_level import LogLevel
 from numbaconf.runtime.own_counts import OwnCounts
 from numbaconf.runtime.plan import Plan
-from numbaconf.runtime.pools import Pools, load_tbb_if_needed
+from numbaconf.runtime.process import Numba
+from numbaconf.runtime.python_ufuncs import cover_ufuncs
+from numbaconf.runtime.stale_cache import CacheGuard
 from numbaconf.runtime.steps import Steps
-from numbaconf.runtime.workers import follow_workers
 from numbaconf.schema.registry import BY_ATTRIBUTE
 from numbaconf.schema.setting import Stage
+from numbaconf.threads.pools import Pools, load_tbb_if_needed
+from numbaconf.threads.workers import follow_workers
 
 if TYPE_CHECKING:
     from numbaconf.cache.code_cache import CodeCache
-    from numbaconf.cache.policy import Lookup
+    from numbaconf.cache.policy import Report
 
 # Comparing the mapping behind os.environ takes under a microsecond; decoding it, dozens.
 _RAW_ENVIRON: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
@@ -69,7 +69,7 @@ class Runtime:
         self.is_provisional = False
         self.subscribers = self._steps.subscribers
         self.after_fork: set[Callable[[], None]] = set()  # Called in each forked child.
-        self.cache_listeners: list[Callable[[Lookup], None]] = []
+        self.cache_listeners: list[Callable[[Report], None]] = []
         self._pools = Pools()
         self._own_counts = OwnCounts(self.numba)
         self._log_level = LogLevel()

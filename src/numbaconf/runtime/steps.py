@@ -13,9 +13,9 @@ from threading import RLock
 from types import FrameType
 from typing import Any, TypeVar
 
-from numbaconf.adapter.process import Numba
 from numbaconf.config.warn import logger, mention
 from numbaconf.findings import Finding
+from numbaconf.runtime.process import Numba
 from numbaconf.runtime.subscribers import Subscribers
 
 Result = TypeVar("Result")

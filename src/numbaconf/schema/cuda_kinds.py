@@ -59,8 +59,8 @@ class Devices(Kind):
             raise Invalid(f"write {indices or span[1]}; CUDA has no ranges and reads {span[1]}")
         raise self.invalid()
 
-    def spell(self, value: tuple[int | str, ...]) -> str:
-        return super().spell(value) or NO_DEVICES
+    def format(self, value: tuple[int | str, ...]) -> str:
+        return super().format(value) or NO_DEVICES
 
     def meaning(self, attribute: str) -> tuple[int | str, ...]:
         return self.parse(attribute)

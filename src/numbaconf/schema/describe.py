@@ -22,7 +22,7 @@ def _default(setting: Setting) -> str:
         return setting.derived.description
     if setting.follows:
         return f"follows {' or '.join(setting.follows)}"
-    return "unset" if setting.default is None else setting.kind.spell(setting.default) or "unset"
+    return "unset" if setting.default is None else setting.kind.format(setting.default) or "unset"
 
 
 def _timing(setting: Setting) -> str:

@@ -34,7 +34,7 @@ class Kind:
         is_unset = value is None or (value == "" and not self.takes_empty)
         return None if is_unset else self.parse(self.join(as_written(value)))
 
-    def spell(self, value: Any) -> str:
+    def format(self, value: Any) -> str:
         """The canonical text, which Numba reads correctly from the environment."""
         if isinstance(value, tuple) and self.separator:
             return self.separator.join(map(str, value))
@@ -42,7 +42,7 @@ class Kind:
 
     def stored(self, value: Any) -> str | int:
         """What a file must hold for stock Numba to read the value correctly."""
-        return int(value) if isinstance(self, Flag | Integer) else self.spell(value)
+        return int(value) if isinstance(self, Flag | Integer) else self.format(value)
 
     def attribute(self, raw: Any, release: Version) -> Any:
         """Raises where Numba would warn and fall back to its default."""
@@ -57,7 +57,7 @@ class Kind:
     def default_attribute(self, default: Any, release: Version) -> Any:
         if default is None:
             return self.unset_attribute
-        return self.attribute(self.spell(default), release)
+        return self.attribute(self.format(default), release)
 
     def is_portable(self, text: str) -> bool:
         """Whether the text means the same on every machine."""
@@ -92,7 +92,7 @@ class Flag(Kind):
             return word in ("true", "yes", "on", "y")
         return bool(whole_number(word, self))
 
-    def spell(self, value: bool) -> str:
+    def format(self, value: bool) -> str:
         return "1" if value else "0"
 
     def attribute(self, raw: Any, release: Version) -> Any:
@@ -119,7 +119,7 @@ class PresenceFlag(Flag):
 
     expected = "1, or nothing for off"
 
-    def spell(self, value: bool) -> str:
+    def format(self, value: bool) -> str:
         return "1" if value else ""
 
     def attribute(self, raw: Any, release: Version) -> str:

@@ -47,7 +47,7 @@ class Size(Kind):
             raise Invalid("write a size above zero; mode: off stores nothing")
         return size
 
-    def spell(self, value: int) -> str:
+    def format(self, value: int) -> str:
         return next(f"{value // size} {unit}" for unit, size in _UNITS.items() if not value % size)
 
     def meaning(self, attribute: str) -> int:

@@ -16,7 +16,7 @@ from numbaconf.config.config import Config
 from numbaconf.findings import Finding, quoted
 from numbaconf.schema.own_fields import POOLS
 from numbaconf.schema.registry import SETTINGS, key_of
-from numbaconf.tracing.deaths import deaths_in
+from numbaconf.tracing.crashes import crashes_in
 from numbaconf.tracing.log import Event
 from numbaconf.tracing.run import Run, place_at
 
@@ -27,7 +27,7 @@ def findings_in(run: Run, config: Config, cores: int) -> list[Finding]:
     """List a run's findings, from what ended the program down to what only slowed it."""
     settings = (*_unapplied_file(run, config), *_late_settings(run), *_undone_settings(run, config))
     speed = (*_too_many_threads(run, cores), *_limited_openmp(run), *_uncached_code(run))
-    return list(dict.fromkeys((*deaths_in(run), *settings, *_unsafe_forks(run), *speed)))
+    return list(dict.fromkeys((*crashes_in(run), *settings, *_unsafe_forks(run), *speed)))
 
 
 def _unapplied_file(run: Run, config: Config) -> Iterator[Finding]:
@@ -76,9 +76,11 @@ def _undone_settings(run: Run, config: Config) -> Iterator[Finding]:
     late = {(each["variable"], each["text"]) for each in run.events["late"]}
     for event in {(each["pid"], each["variable"]): each for each in run.events["set"]}.values():
         name, text = event["variable"], event["text"]
-        entry = config.written.get(name)
-        if entry and (name, text) not in late and not _parses_to(text, name, entry.value):
-            message = f"this sets {name} to {quoted(text)}, over {entry.text} from {entry.origin}"
+        binding = config.written.get(name)
+        if binding and (name, text) not in late and not _parses_to(text, name, binding.value):
+            message = (
+                f"this sets {name} to {quoted(text)}, over {binding.text} from {binding.origin}"
+            )
             yield UNDONE_SETTING.found(
                 message, "keep one of the two", name, place_at(event["line"])
             )

@@ -9,11 +9,12 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from numbaconf.adapter import events, watching
-from numbaconf.adapter.process import Numba
+from numbaconf.patching import events
+from numbaconf.runtime.process import Numba
 from numbaconf.schema.own_fields import POOLS
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.startup import HOOK
+from numbaconf.tracing import probes
 from numbaconf.tracing.failures import fatal_error, record_crashes
 from numbaconf.tracing.log import Line, programs_line, write_event
 from numbaconf.tracing.settings_made import SettingsMade
@@ -37,12 +38,12 @@ class Recorder:
         HOOK.after_import("numba", lambda module: self._record_process())
         HOOK.after_import(_RUNTIME, lambda module: self._follow_runtime())
         # A pool ends its workers by killing them, so they never describe themselves at exit.
-        watching.follow_pool_results(lambda: self._record_process(is_urgent=False))
+        probes.follow_pool_results(lambda: self._record_process(is_urgent=False))
         for layer in ("tbbpool", "omppool", "workqueue"):
             HOOK.after_import(f"numba.np.ufunc.{layer}", self._pool_launched)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
-        watching.follow_thread_requests(self._threads_requested)
+        probes.follow_thread_requests(self._threads_requested)
         record_crashes(folder)
         atexit.register(self._at_exit)
 
@@ -92,7 +93,7 @@ class Recorder:
         """Write an event if OpenMP may give a parallel loop fewer threads than Numba asks for."""
         if self._numba.is_imported and self._numba.layer() == "omp":
             threads = self._numba.threads_in_use() or 1
-            is_dynamic, ceiling = watching.openmp_limits()
+            is_dynamic, ceiling = probes.openmp_limits()
             if threads > (1 if is_dynamic else ceiling or threads):
                 facts = {"threads": threads, "is_dynamic": is_dynamic, "ceiling": ceiling}
                 self._write("openmp limit", line=self._launch_line, **facts)
@@ -146,7 +147,7 @@ class Recorder:
         """Write an event if the child will be unable to use CUDA or Numba's OpenMP pool."""
         if sys._getframe().f_back and sys._getframe(1).f_globals.get("__name__") == "subprocess":
             return  # The child is about to become another program.
-        if watching.cuda_is_running(self._numba):
+        if probes.cuda_is_running(self._numba):
             self._write("fork after cuda", line=programs_line())
         if self._numba.look() and self._numba.layer() == "omp" and sys.platform == "linux":
             self._write("unsafe fork", line=programs_line(), launch_line=self._launch_line)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from numbaconf.findings import Place
-from numbaconf.tracing.kept import Ending, run_folder, run_kept
 from numbaconf.tracing.log import TRACE, Event, Line, read_events
+from numbaconf.tracing.supervised import Ending, run_folder, run_supervised
 
 
 @dataclass(frozen=True)
@@ -45,5 +45,5 @@ def traced(command: Sequence[str], variables: Mapping[str, str], stdout: int | N
     with run_folder() as folder:
         events = folder / "events"
         events.mkdir()
-        ending = run_kept(command, {**variables, TRACE: str(events)}, folder, stdout=stdout)
+        ending = run_supervised(command, {**variables, TRACE: str(events)}, folder, stdout=stdout)
         return Run(ending, read_events(str(events)))

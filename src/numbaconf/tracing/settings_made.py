@@ -4,13 +4,13 @@ import os
 import sys
 from collections.abc import Callable
 
-from numbaconf.adapter.events import follow_assignments
-from numbaconf.adapter.process import Numba
-from numbaconf.adapter.watching import follow_variables
+from numbaconf.patching.events import follow_assignments
+from numbaconf.runtime.process import Numba
 from numbaconf.schema.own_fields import POOLS
 from numbaconf.schema.registry import BY_ATTRIBUTE, SETTINGS
 from numbaconf.schema.setting import Setting, Stage
 from numbaconf.tracing.log import Event, programs_line
+from numbaconf.tracing.probes import follow_variables
 
 
 class SettingsMade:

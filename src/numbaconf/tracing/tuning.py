@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from numbaconf.config.config import Config
 from numbaconf.config.resolve import resolve
 from numbaconf.schema.registry import BY_KEY
-from numbaconf.tracing.kept import run_folder, run_kept
+from numbaconf.tracing.supervised import run_folder, run_supervised
 
 ROUNDS = 5
 REMATCHES = 3  # Extra pairs of runs, which confirm a winner against the present settings.
@@ -134,7 +134,7 @@ class Race:
         variables = config.variables_to_change(os.environ)
         with run_folder() as folder, open(folder / "output", "w+b") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            ending = run_kept(
+            ending = run_supervised(
                 self.command, variables, folder, limit=limit, in_background=True, **streams
             )
             output.seek(max(0, output.seek(0, os.SEEK_END) - 1000))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from numbaconf.checks.entries import Entries, Entry, is_on, texts_of
+from numbaconf.checks.bindings import Binding, Bindings, is_on, texts_of
 from numbaconf.checks.host.trial import Trial, on_machine
 from numbaconf.checks.processor import PROBE_FAILED
 from numbaconf.checks.surprises import SURPRISING_VALUE
@@ -64,23 +64,23 @@ _VISIBLE = "CUDA_VISIBLE_DEVICES"
 _FORCED, _DEFAULT = "NUMBA_FORCE_CUDA_CC", "NUMBA_CUDA_DEFAULT_PTX_CC"
 
 
-def visible(entries: Entries, machine: Machine) -> Selection:
+def visible(bindings: Bindings, machine: Machine) -> Selection:
     driver = machine.nvidia if machine.nvidia and machine.nvidia.gpus else machine.amd
     hip = machine.hip_visible_devices
-    environ = {**texts_of(entries), **({} if hip is None else {"HIP_VISIBLE_DEVICES": hip})}
+    environ = {**texts_of(bindings), **({} if hip is None else {"HIP_VISIBLE_DEVICES": hip})}
     return select(driver.gpus if driver else (), environ)
 
 
-def uses_gpus(entries: Entries) -> bool:
-    return not is_on(entries, "NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_CUDA")
+def uses_gpus(bindings: Bindings) -> bool:
+    return not is_on(bindings, "NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_CUDA")
 
 
 @on_machine
 def unfit_devices(trial: Trial) -> Iterator[Finding]:
-    entries, machine = trial.entries, trial.machine
-    if not uses_gpus(entries):
+    bindings, machine = trial.bindings, trial.machine
+    if not uses_gpus(bindings):
         return
-    selection = visible(entries, machine)
+    selection = visible(bindings, machine)
     for gpu in selection.gpus:
         if gpu.error:
             message = f"GPU {gpu.index} did not answer: {gpu.error}"
@@ -89,25 +89,25 @@ def unfit_devices(trial: Trial) -> Iterator[Finding]:
     if machine.amd and machine.hip_visible_devices is not None and not machine.nvidia:
         if selection.stopped_at is not None:
             yield _missing_device("HIP", selection)
-    elif _VISIBLE in entries and is_known:
-        yield from _selection(entries[_VISIBLE], selection)
+    elif _VISIBLE in bindings and is_known:
+        yield from _selection(bindings[_VISIBLE], selection)
     gpus = [gpu for gpu in selection.gpus if gpu.vendor == "nvidia" and gpu.capability]
-    yield from _capabilities(entries, machine, gpus)
-    yield from _kernel_trials(entries, machine, gpus)
+    yield from _capabilities(bindings, machine, gpus)
+    yield from _kernel_trials(bindings, machine, gpus)
     if gpus:
-        yield from _driver(entries, machine)
+        yield from _driver(bindings, machine)
 
 
-def _selection(entry: Entry, selection: Selection) -> Iterator[Finding]:
+def _selection(binding: Binding, selection: Selection) -> Iterator[Finding]:
     if selection.stopped_at is not None:
-        yield _missing_device("CUDA", selection, entry.place)
+        yield _missing_device("CUDA", selection, binding.place)
     if selection.is_guess and selection.gpus:
         yield AMBIGUOUS_DEVICE.found(
-            f"CUDA numbers unlike GPUs fastest first, not as nvidia-smi does; {entry.text} is "
+            f"CUDA numbers unlike GPUs fastest first, not as nvidia-smi does; {binding.text} is "
             f"probably {_remaining(selection)}",
             "set CUDA_DEVICE_ORDER=PCI_BUS_ID, or use UUIDs",
             _VISIBLE,
-            entry.place,
+            binding.place,
         )
 
 
@@ -125,11 +125,11 @@ def _remaining(selection: Selection) -> str:
     return ", ".join(map(_named, selection.gpus)) or "no GPU"
 
 
-def _capabilities(entries: Entries, machine: Machine, gpus: list[Gpu]) -> Iterator[Finding]:
+def _capabilities(bindings: Bindings, machine: Machine, gpus: list[Gpu]) -> Iterator[Finding]:
     toolkit = machine.toolkit.version if machine.toolkit else None
     supported = compiled_by(toolkit) if toolkit else []
-    for variable in filter(entries.__contains__, (_FORCED, _DEFAULT)):
-        wanted = entries[variable].value
+    for variable in filter(bindings.__contains__, (_FORCED, _DEFAULT)):
+        wanted = bindings[variable].value
         if variable == _DEFAULT and not _has_numbas_own_cuda(machine):
             wanted = max(wanted, NUMBA_CUDA_FLOOR)
         if too_old := [gpu for gpu in gpus if gpu.capability < wanted]:
@@ -141,20 +141,20 @@ def _capabilities(entries: Entries, machine: Machine, gpus: list[Gpu]) -> Iterat
             help = f"write one of {', '.join(map(str, supported))}"
         else:
             continue
-        yield UNSUPPORTED_CAPABILITY.found(message, help, variable, entries[variable].place)
+        yield UNSUPPORTED_CAPABILITY.found(message, help, variable, bindings[variable].place)
 
     if not supported or not gpus:
         return
     if too_old := [gpu for gpu in gpus if gpu.capability and gpu.capability < supported[0]]:
         message = f"toolkit {toolkit} no longer compiles for {', '.join(map(_named, too_old))}"
         yield UNSUPPORTED_CAPABILITY.found(message, "install an older toolkit")
-    elif _DEFAULT not in entries and _has_numbas_own_cuda(machine) and supported[0] > (5, 0):
+    elif _DEFAULT not in bindings and _has_numbas_own_cuda(machine) and supported[0] > (5, 0):
         message = f"compile_ptx() assumes 5.0, which toolkit {toolkit} does not compile for"
         help = f"set {_DEFAULT}={supported[0]}, or install numba-cuda"
         yield SURPRISING_VALUE.found(message, help, _DEFAULT)
 
 
-def _kernel_trials(entries: Entries, machine: Machine, gpus: list[Gpu]) -> Iterator[Finding]:
+def _kernel_trials(bindings: Bindings, machine: Machine, gpus: list[Gpu]) -> Iterator[Finding]:
     toolkit = machine.toolkit.version if machine.toolkit else None
     lowest = min(compiled_by(toolkit), default=None) if toolkit else None
     # `_capabilities` has already named the GPUs that the toolkit is known to have dropped.
@@ -164,7 +164,7 @@ def _kernel_trials(entries: Entries, machine: Machine, gpus: list[Gpu]) -> Itera
             message = f"{trial.compiler} cannot load {trial.nvvm or 'libnvvm'}: {trial.load_error}"
             found = BROKEN_TOOLKIT.found(message, "repair that toolkit, or install another")
             yield found if gpus else replace(found, severity="warning")
-        if _FORCED in entries and trial.compiler != MLIR:
+        if _FORCED in bindings and trial.compiler != MLIR:
             continue  # Then it does not compile for the GPU's own capability.
         by_error: dict[str, list[str]] = {}
         for gpu in gpus_left:
@@ -184,14 +184,14 @@ def _has_numbas_own_cuda(machine: Machine) -> bool:
     return not machine.numba_cuda and bool(machine.numba or not machine.numba_cuda_mlir)
 
 
-def _driver(entries: Entries, machine: Machine) -> Iterator[Finding]:
+def _driver(bindings: Bindings, machine: Machine) -> Iterator[Finding]:
     toolkit = machine.toolkit.version if machine.toolkit else None
     driver = machine.nvidia.runtime if machine.nvidia else None
     if toolkit is None or driver is None or toolkit <= driver:
         return
     message = f"the toolkit is CUDA {toolkit}, but the driver supports only up to {driver}"
     help = f"upgrade the driver, or install toolkit {driver}"
-    compatible = is_on(entries, "NUMBA_CUDA_ENABLE_MINOR_VERSION_COMPATIBILITY")
+    compatible = is_on(bindings, "NUMBA_CUDA_ENABLE_MINOR_VERSION_COMPATIBILITY")
     if toolkit.major > driver.major:
         yield OLD_DRIVER.found(message, help)
     elif _has_numbas_own_cuda(machine) and not compatible:

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from numbaconf.checks.entries import found_at, is_on, value_of
+from numbaconf.checks.bindings import found_at, is_on, value_of
 from numbaconf.checks.host.devices import uses_gpus
 from numbaconf.checks.host.trial import Trial, on_machine
 from numbaconf.checks.running import UNWRITABLE_CACHE
@@ -29,11 +29,11 @@ _WAYS = {"conda": "from conda", "wheel": "from a wheel", "system": "on the loade
 
 @on_machine
 def unwritable_cache(trial: Trial) -> Iterator[Finding]:
-    entries, machine = trial.entries, trial.machine
+    bindings, machine = trial.bindings, trial.machine
     places = [place for place in machine.cache or () if place.role not in (OURS, LAYER)]
-    entry = entries.get(_CACHE)
-    chosen = [place for place in places if entry and Path(place.path) == Path(entry.text)]
-    if is_on(entries, _NO_JIT, _MODE) or (entry and all(place.writable for place in chosen)):
+    binding = bindings.get(_CACHE)
+    chosen = [place for place in places if binding and Path(place.path) == Path(binding.text)]
+    if is_on(bindings, _NO_JIT, _MODE) or (binding and all(place.writable for place in chosen)):
         return  # It is writable, or is not the directory that the description tried.
     refused = [place.path for place in places if not place.writable and place.role != "cache_dir"]
     last_resort = any(place.role == "user cache" and place.writable for place in places)
@@ -42,51 +42,51 @@ def unwritable_cache(trial: Trial) -> Iterator[Finding]:
     if refused and not last_resort and not (beside and all(beside)):
         tried = ", ".join([place.path for place in chosen] + refused)
         message = f'cache=True can fail with "no locator available": cannot write to {tried}'
-    elif entry:
-        message = f"{entry.text} cannot be written, so Numba caches elsewhere without a word"
+    elif binding:
+        message = f"{binding.text} cannot be written, so Numba caches elsewhere without a word"
     else:
         return
-    yield found_at(entries, _CACHE, UNWRITABLE_CACHE, message, help)
+    yield found_at(bindings, _CACHE, UNWRITABLE_CACHE, message, help)
 
 
 @on_machine
 def unusable_store(trial: Trial) -> Iterator[Finding]:
     """The one folder that `cache.mode` uses. An older description has only Numba's beside it."""
-    entries, machine, directory, _ = trial
-    if is_on(entries, _NO_JIT) or value_of(entries, _MODE, "off") == "off":
+    bindings, machine, directory, _ = trial
+    if is_on(bindings, _NO_JIT) or value_of(bindings, _MODE, "off") == "off":
         return
     by_role = {place.role: place for place in machine.cache or ()}
-    tried, entry = by_role.get("cache_dir"), entries.get(_CACHE)
+    tried, binding = by_role.get("cache_dir"), bindings.get(_CACHE)
     place = by_role.get(OURS, tried or by_role.get("user cache"))
-    if directory is None and (tried and Path(tried.path)) != (entry and Path(entry.text)):
-        place = None if entry else by_role.get("user cache")  # It was made for another cache_dir.
+    if directory is None and (tried and Path(tried.path)) != (binding and Path(binding.text)):
+        place = None if binding else by_role.get("user cache")  # It was made for another cache_dir.
     if place and (place.danger or not place.writable):
         message = f"{place.path} cannot be written, so what is not in it already is always compiled"
         help = f"point {_CACHE} at a directory that you can write to, and not everyone"
         danger = place.danger and f"nothing is cached, since {place.danger}"
-        yield found_at(entries, _CACHE, UNWRITABLE_CACHE, danger or message, help)
+        yield found_at(bindings, _CACHE, UNWRITABLE_CACHE, danger or message, help)
 
 
 @on_machine
 def unsafe_layers(trial: Trial) -> Iterator[Finding]:
     for place in trial.machine.cache or ():
-        if place.role == LAYER and place.danger and _READ_FROM in trial.entries:
+        if place.role == LAYER and place.danger and _READ_FROM in trial.bindings:
             message = f"nothing is loaded from {place.path}, since {place.danger}"
             help = "let only its owner and group write to it, or take it out of cache.read_from"
-            yield found_at(trial.entries, _READ_FROM, UNWRITABLE_CACHE, message, help)
+            yield found_at(trial.bindings, _READ_FROM, UNWRITABLE_CACHE, message, help)
 
 
 @on_machine
 def bad_paths(trial: Trial) -> Iterator[Finding]:
-    entries, machine, directory, _ = trial
+    bindings, machine, directory, _ = trial
     if directory is None:
         return
     has_own_toolkit = machine.toolkit and machine.toolkit.source in ("conda", "wheel")
-    needs_toolkit = uses_gpus(entries) and not has_own_toolkit
-    for variable, entry in entries.items():
-        path = Path(directory, entry.text)
+    needs_toolkit = uses_gpus(bindings) and not has_own_toolkit
+    for variable, binding in bindings.items():
+        path = Path(directory, binding.text)
         match variable:
-            case "NUMBA_CUDA_DRIVER" if entry.text != "0" and not os.path.isfile(path):
+            case "NUMBA_CUDA_DRIVER" if binding.text != "0" and not os.path.isfile(path):
                 what = "the driver's library file, such as libcuda.so.1, not its directory"
             case "CUDA_HOME" | "CUDA_PATH" if needs_toolkit and not has_nvvm(path):
                 what = "a toolkit's directory, which has nvvm in it"
@@ -94,25 +94,25 @@ def bad_paths(trial: Trial) -> Iterator[Finding]:
                 what = "a directory of headers"
             case "NUMBA_CHROME_TRACE" if not os.path.isdir(path.parent):
                 what = "a file in a directory that exists"
-            case "NUMBA_GDB_BINARY" if not (shutil.which(entry.text) or shutil.which(path)):
+            case "NUMBA_GDB_BINARY" if not (shutil.which(binding.text) or shutil.which(path)):
                 what = "a program"
             case _:
                 continue
-        message = f"{variable} is {entry.text}, which Numba cannot use on this machine"
-        yield BAD_PATH.found(message, f"name {what}", variable, entry.place)
+        message = f"{variable} is {binding.text}, which Numba cannot use on this machine"
+        yield BAD_PATH.found(message, f"name {what}", variable, binding.place)
 
 
 @on_machine
 def passed_over_toolkit(trial: Trial) -> Iterator[Finding]:
     """A CUDA_HOME in the environment is often there for compilers, beside wheels or conda."""
-    entries, machine, directory, _ = trial
-    entry, toolkit = entries.get("CUDA_HOME") or entries.get("CUDA_PATH"), machine.toolkit
-    if not (directory and entry and toolkit and uses_gpus(entries)):
+    bindings, machine, directory, _ = trial
+    binding, toolkit = bindings.get("CUDA_HOME") or bindings.get("CUDA_PATH"), machine.toolkit
+    if not (directory and binding and toolkit and uses_gpus(bindings)):
         return
     way = _WAYS.get(toolkit.source)
-    is_meant = entry.origin.path or toolkit.source == "system"
-    if way and is_meant and has_nvvm(Path(directory, entry.text)):
-        variable = "CUDA_HOME" if "CUDA_HOME" in entries else "CUDA_PATH"
-        message = f"{variable} is {entry.text}, but Numba first finds {toolkit.path} {way}"
+    is_meant = binding.origin.path or toolkit.source == "system"
+    if way and is_meant and has_nvvm(Path(directory, binding.text)):
+        variable = "CUDA_HOME" if "CUDA_HOME" in bindings else "CUDA_PATH"
+        message = f"{variable} is {binding.text}, but Numba first finds {toolkit.path} {way}"
         help = f"take that toolkit away, or point {variable} at it"
-        yield SURPRISING_VALUE.found(message, help, variable, entry.place)
+        yield SURPRISING_VALUE.found(message, help, variable, binding.place)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from numbaconf.checks.entries import found_at, is_on, value_of
+from numbaconf.checks.bindings import found_at, is_on, value_of
 from numbaconf.checks.host.trial import Trial, on_machine
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.machine.layers import NEED_TBB, acceptable_layers, chosen_layer, library_path
@@ -39,12 +39,12 @@ _THREADS, _LAYER, _NO_JIT = "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER", "NUMBA
 
 @on_machine
 def too_many_threads(trial: Trial) -> Iterator[Finding]:
-    entries, machine = trial.entries, trial.machine
-    cores, entry = machine.cores, entries.get(_THREADS)
-    is_auto = entry and not SETTINGS[_THREADS].kind.is_portable(entry.origin.text or "")
-    if cores is None or is_auto or is_on(entries, _NO_JIT):
+    bindings, machine = trial.bindings, trial.machine
+    cores, binding = machine.cores, bindings.get(_THREADS)
+    is_auto = binding and not SETTINGS[_THREADS].kind.is_portable(binding.origin.text or "")
+    if cores is None or is_auto or is_on(bindings, _NO_JIT):
         return
-    threads, limit = entry.value if entry else cores.affinity, cores.usable
+    threads, limit = binding.value if binding else cores.affinity, cores.usable
     if limit == cores.affinity:
         cause = f"the process's affinity allows {limit}"
     elif launcher := next((name for name, n in cores.grants.items() if n == limit), None):
@@ -52,7 +52,7 @@ def too_many_threads(trial: Trial) -> Iterator[Finding]:
     else:
         cause = f"a cgroup quota allows {cores.quota:g}"
     help = f"set {_THREADS}={limit}"
-    if entry is None and machine.omp_num_threads and machine.omp_num_threads < limit:
+    if binding is None and machine.omp_num_threads and machine.omp_num_threads < limit:
         limit = machine.omp_num_threads
         cause = f"OMP_NUM_THREADS, which Numba ignores, asks for {limit}"
         help = (
@@ -61,19 +61,19 @@ def too_many_threads(trial: Trial) -> Iterator[Finding]:
         )
     if threads > limit:
         message = f"Numba will start {threads} threads, but {cause}"
-        yield found_at(entries, _THREADS, TOO_MANY_THREADS, message, help)
+        yield found_at(bindings, _THREADS, TOO_MANY_THREADS, message, help)
 
 
 @on_machine
 def missing_layer(trial: Trial) -> Iterator[Finding]:
-    entries, machine = trial.entries, trial.machine
-    entry, loadable = entries.get(_LAYER), machine.threading_layers
-    if entry is None or loadable is None or is_on(entries, _NO_JIT):
+    bindings, machine = trial.bindings, trial.machine
+    binding, loadable = bindings.get(_LAYER), machine.threading_layers
+    if binding is None or loadable is None or is_on(bindings, _NO_JIT):
         return
-    acceptable = acceptable_layers(entry.value, LAYERS, machine.platform)
+    acceptable = acceptable_layers(binding.value, LAYERS, machine.platform)
     if set(acceptable) & set(loadable):
         return
-    if machine.unlisted_tbb and entry.value in NEED_TBB:
+    if machine.unlisted_tbb and binding.value in NEED_TBB:
         if trial.is_applied:
             return  # The runtime loads it.
         folder = os.path.dirname(machine.unlisted_tbb)
@@ -81,23 +81,23 @@ def missing_layer(trial: Trial) -> Iterator[Finding]:
         variable = library_path(machine.platform)
         help = f"write activate: true, so that numbaconf loads it, or add that to {variable}"
     else:
-        needs = "" if entry.value in LAYERS else f" needs {' or '.join(acceptable)}, which"
-        message = f"the threading layer {entry.value}{needs} does not load here"
+        needs = "" if binding.value in LAYERS else f" needs {' or '.join(acceptable)}, which"
+        message = f"the threading layer {binding.value}{needs} does not load here"
         help = f"choose a layer that loads ({', '.join(loadable)})"
         for layer in (each for each in acceptable if each != "workqueue"):
             help += f"; or for {layer}, {machine.how_to_get(layer)}"
-    yield MISSING_THREADING_LAYER.found(message, help, _LAYER, entry.place)
+    yield MISSING_THREADING_LAYER.found(message, help, _LAYER, binding.place)
 
 
 @on_machine
 def old_tbb(trial: Trial) -> Iterator[Finding]:
-    entries, machine = trial.entries, trial.machine
-    old, wanted = machine.old_tbb, value_of(entries, _LAYER, "default")
-    if old is None or is_on(entries, _NO_JIT):
+    bindings, machine = trial.bindings, trial.machine
+    old, wanted = machine.old_tbb, value_of(bindings, _LAYER, "default")
+    if old is None or is_on(bindings, _NO_JIT):
         return
     loads_our_own = trial.is_applied and wanted in NEED_TBB
     is_found = not (loads_our_own and machine.unlisted_tbb) if old.is_listed else loads_our_own
-    order, others = value_of(entries, f"{_LAYER}_PRIORITY", LAYERS), machine.threading_layers or ()
+    order, others = value_of(bindings, f"{_LAYER}_PRIORITY", LAYERS), machine.threading_layers or ()
     if not is_found or chosen_layer(wanted, order, ("tbb", *others), machine.platform) != "tbb":
         return
     message = (
@@ -110,4 +110,4 @@ def old_tbb(trial: Trial) -> Iterator[Finding]:
     else:
         help += f"a newer one, which you get with {machine.how_to_get('tbb')}"
     help += "".join(f"; or set threading_layer: {each}" for each in others[:1])
-    yield found_at(entries, _LAYER, OLD_TBB, message, help)
+    yield found_at(bindings, _LAYER, OLD_TBB, message, help)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from numbaconf.checks.entries import Entries, before_running
+from numbaconf.checks.bindings import Bindings, before_running
 from numbaconf.checks.processor import PROBE_FAILED, unsupported_cpu
 from numbaconf.checks.registry import Checks
 from numbaconf.findings import Finding
@@ -10,13 +10,13 @@ from numbaconf.machine.description import Machine
 
 
 class Trial(NamedTuple):
-    entries: Entries
+    bindings: Bindings
     machine: Machine
     directory: str | None = None  # With a working directory, the machine is this one.
     is_applied: bool = True  # Whether numbaconf will apply it, or Numba is left to itself.
 
     def findings(self) -> list[Finding]:
-        entries, machine, directory, _ = self
+        bindings, machine, directory, _ = self
         parts_by_cause: dict[str, list[str]] = {}
         for part, cause in machine.failures.items():
             parts_by_cause.setdefault(cause, []).append(part)
@@ -26,9 +26,9 @@ class Trial(NamedTuple):
             for cause, parts in parts_by_cause.items()
         ]
         if directory is not None:
-            found += before_running.run(entries)
+            found += before_running.run(bindings)
         elif machine.cpu:
-            found += unsupported_cpu(entries, machine.cpu)
+            found += unsupported_cpu(bindings, machine.cpu)
         return found + on_machine.run(self)
 
 

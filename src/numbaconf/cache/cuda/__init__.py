@@ -1,0 +1,1 @@
+"""The cache for numba-cuda's kernels and device functions."""

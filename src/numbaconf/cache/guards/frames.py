@@ -1,0 +1,141 @@
+"""The stack of compiles that are under way, and the steps that each is seen to take.
+
+`cache.hooks.recording` appends the steps. Besides those here, a step may be a guard with its
+answer, a resolution guard, or just the name of a topic that was touched.
+"""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+_CALLS_FOR_EACH_FRAME = 40  # At most, that our hooks put between one compile and the next.
+
+
+@dataclass
+class Frame:
+    """One compile, or one look-up, that is under way in this thread."""
+
+    owner: Any  # The dispatcher; `None` for a helper that is compiled for a lowering.
+    steps: list[Any] | None = None  # `None` while nothing is being recorded.
+    is_numbas: bool = False
+    is_wanted: bool = False  # Whether it, or a caller, has `cache=True`.
+    is_evaluating: bool = False  # Whether an entry's guards are being asked for it.
+    arguments: tuple[Any, ...] = ()
+    on_compiled: Callable[[Any], None] | None = None  # Takes the result.
+    cleanup: ExitStack = field(default_factory=ExitStack)  # Runs however the compile ends.
+    made: dict[Any, Any] = field(default_factory=dict)  # Its inner functions and its stencils.
+    winner: Any = None  # The template that answered the last call.
+    body: Any = None  # The dispatcher that it gave, if it is an overload.
+    bodies: set[Any] = field(default_factory=set)  # Each one that an overload has given.
+    chosen: dict[Any, Any] = field(default_factory=dict)  # The implementation of each call.
+
+    @contextmanager
+    def evaluating(self) -> Iterator[list[Any]]:
+        """Collect the steps that are taken in a block apart, and give them to it."""
+        before = self.steps, self.is_evaluating, self.is_numbas
+        steps: list[Any] = []
+        self.steps, self.is_evaluating, self.is_numbas = steps, True, False
+        try:
+            yield steps
+        finally:
+            self.steps, self.is_evaluating, self.is_numbas = before
+
+
+class _Frames(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[Frame] = []
+        self.failures: dict[Any, tuple[Exception, list[Any]]] = {}  # See `cache.hooks.failures`.
+
+
+FRAMES = _Frames()
+
+
+class Circular(BaseException):
+    """Asking needs the typing of the function that is being looked up, so it must be compiled.
+
+    It is no `Exception`, so that Numba neither wraps it nor remembers it as a typing failure.
+    """
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+
+
+class Typed(NamedTuple):
+    """A step: a Python object was given a type, and so may have become a constant."""
+
+    value: Any
+
+
+class Pickled(NamedTuple):
+    """A step: an object was pickled into the code, as an exception or an objmode block is."""
+
+    data: bytes
+    value: Any
+
+
+class Used(NamedTuple):
+    """A step: one of Numba's own compiled functions was called."""
+
+    library: Any
+    flags: str | None = None  # Those that it would have got, had this been its first call.
+
+
+class Made(NamedTuple):
+    """A step: a library was made as a part of this compile, as for a parallel loop."""
+
+    library: Any
+
+
+class Refusal(NamedTuple):
+    """A step: something happened that no guard can stand for."""
+
+    reason: str
+
+
+class Collision(Refusal):
+    """A refusal that holds for Numba's own functions too, which are otherwise taken on trust."""
+
+
+@contextmanager
+def entered(frame: Frame) -> Iterator[Frame]:
+    """Make a frame the one on top, for the length of a compile."""
+    frame.is_wanted = bool(FRAMES.stack) and FRAMES.stack[-1].is_wanted
+    FRAMES.stack.append(frame)
+    # A chain of calls that Numba can compile must not become too deep because of our hooks.
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _CALLS_FOR_EACH_FRAME)
+    try:
+        with frame.cleanup:
+            yield frame
+    except Exception:
+        if frame.is_numbas and frame.steps and (caller := _recording(-2)):
+            caller.steps += frame.steps  # Why it failed may decide what the caller tries next.
+        raise
+    finally:
+        if sys.getrecursionlimit() == limit + _CALLS_FOR_EACH_FRAME:  # Or the program has set it.
+            sys.setrecursionlimit(limit)
+        FRAMES.stack.pop()
+        if not FRAMES.stack:
+            FRAMES.failures.clear()
+
+
+def with_room_for_calls(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function, with one large block of Python's stack for all the calls below it.
+
+    CPython maps a block of 16 KiB when a call does not fit, and unmaps it when that call returns.
+    Our hooks deepen the stack, and a busy loop that they push onto the edge of a block can make a
+    compile a fifth slower. A frame of 512 KiB gets a block of twice that, and leaves the rest free.
+    """
+    return function(*args, **kwargs)
+
+
+with_room_for_calls.__code__ = with_room_for_calls.__code__.replace(co_stacksize=2**16)
+
+
+def _recording(depth: int = -1) -> Any:
+    """The frame at this depth, if there is one and it is recording."""
+    stack = FRAMES.stack
+    return stack[depth] if len(stack) >= -depth and stack[depth].steps is not None else None

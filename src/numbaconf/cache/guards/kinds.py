@@ -1,0 +1,380 @@
+"""What a compile had to find out from third-party code, in a form that can be asked again.
+
+A guard is asked again by making the same call into Numba, with the hooks of `cache.hooks.recording`
+listening, so an answer is worked out by one piece of code both times.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from types import CellType, FunctionType
+from typing import Any, Literal, NamedTuple
+
+from numba import njit
+from numba.core import registry, sigutils, types
+from numba.core.typing.asnumbatype import as_numba_type
+
+from numbaconf.cache.backends import typing_context
+from numbaconf.cache.guards.extensions import EXTENSIONS
+from numbaconf.cache.guards.frames import FRAMES
+from numbaconf.cache.guards.inheritance import Inheritance
+from numbaconf.cache.keys.introspection import (
+    KernelsReach,
+    LowLevel,
+    inner_code_of,
+    is_type_class,
+    module_value,
+    source_of,
+    values_read_by,
+    without_addresses,
+)
+from numbaconf.cache.serialize.machine_code import GeneratorLibrary
+from numbaconf.findings import CacheMissError
+from numbaconf.patching.provenance import written_function
+
+Route = Literal["function", "builtin", "attribute"]  # Which of Numba's tables is searched.
+Keywords = tuple[tuple[str, Any], ...]
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Something that a compile had to find out, and that third-party code has a say in."""
+
+    @property
+    def label(self) -> str:
+        """What a user would call the thing whose answer has changed."""
+        raise NotImplementedError
+
+    def trigger(self) -> None:
+        """Do what the compile did, so that a hook notes the answer."""
+        raise NotImplementedError
+
+    def evaluate(self) -> Any:
+        """The answer in this process, now."""
+        with FRAMES.stack[-1].evaluating() as steps:
+            try:
+                self.trigger()
+            except CacheMissError:
+                raise
+            except Exception:  # The hook has noted the failure, as it did in the compile.
+                pass
+        expected = (step.value for step in steps if type(step) is Observed and step.guard == self)
+        return next(expected, "Numba answers by itself")
+
+
+@dataclass(frozen=True)
+class Call(Guard):
+    """Which code serves a call of a jitted function, an overload or an intrinsic?"""
+
+    callee: Any  # A type; or, on the builtin route, a key such as "getiter".
+    arguments: tuple[Any, ...]
+    keywords: Keywords
+    inheritance: Inheritance = field(hash=False)
+    route: Route = "function"
+
+    @classmethod
+    def of(cls, callee: Any, args: Any, kws: Any, route: Route = "function") -> "Call":
+        """The guard about a call that Numba is typing now."""
+        arguments, keywords = tuple(map(ValueArgument.wrap, args)), tuple(dict(kws or ()).items())
+        return cls(callee, arguments, keywords, Inheritance.now(), route)
+
+    @property
+    def label(self) -> str:
+        if isinstance(self.callee, types.Dispatcher):
+            return f"the callee {name_of(self.callee.dispatcher)}"
+        return f"the overload of {name_of(getattr(self.callee, 'typing_key', self.callee))}"
+
+    def trigger(self) -> None:
+        arguments, keywords = tuple(map(ValueArgument.open, self.arguments)), dict(self.keywords)
+        with self.inheritance.in_force():
+            if self.route == "builtin":
+                typing_context()._resolve_builtin_function_type(self.callee, arguments, keywords)
+            else:
+                self.callee.get_call_type(typing_context(), arguments, keywords)
+
+
+@dataclass(frozen=True)
+class CompiledFor(Guard):
+    """Which code has a jitted function for a signature, as when it is passed as a value?"""
+
+    dispatcher: Any
+    signature: Any
+    inheritance: Inheritance = field(hash=False)
+
+    @property
+    def label(self) -> str:
+        return f"the callee {name_of(self.dispatcher)}"
+
+    def trigger(self) -> None:
+        with self.inheritance.in_force():
+            self.dispatcher.get_compile_result(self.signature)
+
+
+@dataclass(frozen=True)
+class OnlySignature(Guard):
+    """Is a jitted function limited to one signature? Several such can share a variable at once."""
+
+    dispatcher: Any
+
+    @property
+    def label(self) -> str:
+        return f"the signature of {name_of(self.dispatcher)}"
+
+    def trigger(self) -> None:
+        self.dispatcher.get_function_type()
+
+
+@dataclass(frozen=True)
+class FirstSignature(Guard):
+    """What was a jitted function first compiled for? Those that share its variable must follow."""
+
+    dispatcher: Any
+
+    @property
+    def label(self) -> str:
+        return f"the first signature of {name_of(self.dispatcher)}"
+
+    def evaluate(self) -> Any:
+        return next((each.signature for each in self.dispatcher.overloads.values()), None)
+
+
+@dataclass(frozen=True)
+class Loop(Guard):
+    """Which of a ufunc's loops takes these element types?"""
+
+    ufunc: Any
+    arguments: tuple[Any, ...]
+
+    @property
+    def label(self) -> str:
+        return f"the ufunc {name_of(self.ufunc)}"
+
+    def trigger(self) -> None:
+        self.ufunc.find_ewise_function(self.arguments)
+
+
+@dataclass(frozen=True)
+class GeneratorCode(Guard):
+    """Which code advances a generator of this type?"""
+
+    kind: Any
+
+    @property
+    def label(self) -> str:
+        return f"the generator {name_of(self.kind.gen_func)}"
+
+    def evaluate(self) -> Any:
+        _, implementation = registry.cpu_target.target_context._generators.get(self.kind, (0, 0))
+        return tuple(map(GeneratorLibrary, getattr(implementation, "libs", ())))
+
+
+@dataclass(frozen=True)
+class Attribute(Guard):
+    """What is an attribute or a method of a type, and who says so?"""
+
+    kind: Any
+    name: str
+    inheritance: Inheritance = field(hash=False)
+
+    @property
+    def label(self) -> str:
+        return f"the attribute {self.name} of {without_addresses(self.kind)}"
+
+    def trigger(self) -> None:
+        with self.inheritance.in_force():
+            typing_context().find_matching_getattr_template(self.kind, self.name)
+
+
+@dataclass(frozen=True)
+class ModuleValue(Guard):
+    """What does a module, or a class that is used as one, hold under a name?"""
+
+    module: Any
+    name: str
+
+    @property
+    def label(self) -> str:
+        return f"the global {self.module.__name__}.{self.name}"
+
+    def evaluate(self) -> Any:
+        return module_value(self.module, self.name)
+
+
+@dataclass(frozen=True)
+class TypeNamed(Guard):
+    """Which type does a text stand for, as in `objmode(y="float32")`?"""
+
+    text: str
+
+    @property
+    def label(self) -> str:
+        return f"the type {self.text}"
+
+    def trigger(self) -> None:
+        sigutils._parse_signature_string(self.text)
+
+
+@dataclass(frozen=True)
+class TypeFor(Guard):
+    """Which of Numba's types stands for one of Python's, as in `isinstance`?"""
+
+    annotation: Any = field(hash=False)
+
+    @property
+    def label(self) -> str:
+        return f"the type for {name_of(self.annotation)}"
+
+    def trigger(self) -> None:
+        as_numba_type.try_infer(self.annotation)
+
+
+@dataclass(frozen=True)
+class InnerFunction(Guard):
+    """Which jitted function stands for a lambda or an inner function that is passed on?
+
+    Numba makes a new one in each compile. So does asking, and later guards are about that.
+    """
+
+    outer: FunctionType
+    position: int  # Among the functions that are defined inside it.
+    name: str
+    defaults: Any = field(hash=False)
+    variables: tuple[Any, ...] = field(hash=False)
+    serial: int  # One function may be passed on twice.
+
+    @property
+    def label(self) -> str:
+        return f"a function inside {name_of(self.outer)}"
+
+    def evaluate(self) -> Any:
+        code = inner_code_of(self.outer.__code__)[self.position]
+        cells = tuple(map(CellType, self.variables))
+        function = FunctionType(code, self.outer.__globals__, None, self.defaults, cells)
+        function.__qualname__ = self.name
+        return njit(function)
+
+
+@dataclass(frozen=True)
+class Reach(Guard):
+    """Which neighborhood has Numba worked out for a stencil so far?
+
+    A serial call works one out and leaves it on the stencil, and so does asking for that call. A
+    parallel call uses what has been left, and may come to another result by itself.
+    """
+
+    stencil: Any
+    leaves: tuple[tuple[int, int], ...] | None = None
+
+    @property
+    def label(self) -> str:
+        return f"the neighborhood of {name_of(self.stencil.kernel_ir.func_id.func)}"
+
+    def evaluate(self) -> Any:
+        if self.leaves and self.stencil.neighborhood is None:
+            self.stencil.neighborhood = KernelsReach(map(list, self.leaves))
+        reach = self.stencil.neighborhood
+        return tuple(map(tuple, reach)) if isinstance(reach, KernelsReach) else None
+
+
+@dataclass(frozen=True)
+class TypeOf(Guard):
+    """What does Numba take a callable for, or a wrapper around a jitted function?"""
+
+    value: Any = field(hash=False)
+
+    @property
+    def label(self) -> str:
+        return f"the type of {name_of(self.value)}"
+
+    def evaluate(self) -> Any:
+        with suppress(ValueError):
+            return typing_context().resolve_value_type(self.value)
+        return None
+
+
+@dataclass(frozen=True)
+class Source(Guard):
+    """What are the code and the globals of a function that is inlined into another?"""
+
+    function: FunctionType
+    with_place: bool
+
+    @property
+    def label(self) -> str:
+        return f"the code or a global of {name_of(self.function)}"
+
+    def evaluate(self) -> Any:
+        return tuple(source_of(self.function, self.with_place).items())
+
+
+@dataclass(frozen=True)
+class BorrowedGlobals(Guard):
+    """What does a function's code find among the globals of a host that Numba copies it into?
+
+    That is where the reducer of a parallel `functools.reduce` looks, whatever its own module.
+    """
+
+    function: FunctionType
+    host: FunctionType
+
+    @property
+    def label(self) -> str:
+        return f"a global that {name_of(self.function)} takes from {name_of(self.host)}"
+
+    def evaluate(self) -> Any:
+        code, cells = self.function.__code__, self.function.__closure__
+        copy = FunctionType(code, self.host.__globals__, closure=cells)
+        return tuple(values_read_by(copy).items())
+
+
+@dataclass(frozen=True)
+class LowLevelCode(Guard):
+    """What is registered for a topic or an owner, that cannot be asked and so is read?"""
+
+    subject: Any
+    with_typers: bool = False  # For a call whose argument types cannot be stored.
+
+    @property
+    def label(self) -> str:
+        return f"an extension for {name_of(self.subject)}"
+
+    def evaluate(self) -> Any:
+        EXTENSIONS.refresh()
+        typers = EXTENSIONS.typers_for(self.subject) if self.with_typers else []
+        is_type = isinstance(self.subject, type) and is_type_class(self.subject)
+        methods = [self.subject] if is_type else []
+        return LowLevel([*methods, *typers, *EXTENSIONS.low_level_for(self.subject)])
+
+
+class Observed(NamedTuple):
+    """A step: a guard, with the answer that the compile got."""
+
+    guard: Guard
+    value: Any
+
+
+@dataclass(frozen=True)
+class ValueArgument:
+    """An argument that is a value and no type, as the index of `a[1:]` is."""
+
+    text: str
+    value: Any = field(compare=False)
+
+    @staticmethod
+    def wrap(argument: Any) -> Any:
+        return (
+            argument
+            if isinstance(argument, types.Type)
+            else ValueArgument(repr(argument), argument)
+        )
+
+    @staticmethod
+    def open(argument: Any) -> Any:
+        return argument.value if isinstance(argument, ValueArgument) else argument
+
+
+def name_of(thing: Any) -> str:
+    """What to call a function, a class or a topic in a message."""
+    thing = written_function(getattr(thing, "__wrapped__", thing))
+    name = getattr(thing, "__qualname__", None) or getattr(thing, "__name__", None) or str(thing)
+    module = getattr(thing, "__module__", None) if not isinstance(thing, str) else None
+    return without_addresses(f"{module}.{name}" if module else name)

@@ -1,0 +1,1 @@
+"""Where the cache listens to Numba, and where it answers."""

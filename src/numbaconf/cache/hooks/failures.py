@@ -1,0 +1,52 @@
+"""Keeps the calls that could not be typed in the record, and keeps them cheap.
+
+Numba tries a failing call several times at each level of a chain of calls, and so does a look-up
+whose guards lead to it. Without a memory, the time would double with each level. So each has
+one, and a frame that is spared a call is given the steps that it took when it was really made.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from numbaconf.cache.guards.frames import FRAMES
+from numbaconf.cache.guards.kinds import Call
+
+
+def on_any_call(frame: Any, original: Any, context: Any, callee: Any, args: Any, kws: Any) -> Any:
+    """A call is typed, unless Numba remembers that it has failed. Keep the steps in that memory."""
+    memory, start = context.callstack.lookup_resolve_cache(callee, args, kws), len(frame.steps)
+    if hasattr(memory, "steps"):
+        frame.steps += memory.steps
+        return memory.replay_failure()
+    if memory.has_failed_previously():  # Nobody was recording, so it has to fail again.
+        memory.__init__()
+    try:
+        return original(context, callee, args, kws)
+    finally:
+        if memory.has_failed_previously():
+            memory.steps = _distinct(frame.steps[start:])
+
+
+def remembering_failures(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """Make the hook of a call fail at once if a guard has met that failure in this compile."""
+
+    @functools.wraps(hook)
+    def remembering(frame: Any, original: Any, callee: Any, typer: Any, args: Any, kws: Any) -> Any:
+        start = len(frame.steps)
+        if FRAMES.failures and (failure := FRAMES.failures.get(Call.of(callee, args, kws))):
+            error, steps = failure
+            frame.steps += steps
+            raise error
+        try:
+            return hook(frame, original, callee, typer, args, kws)
+        except Exception as error:
+            if frame.is_evaluating:
+                FRAMES.failures[Call.of(callee, args, kws)] = error, _distinct(frame.steps[start:])
+            raise
+
+    return remembering
+
+
+def _distinct(steps: list[Any]) -> list[Any]:
+    return list({id(step): step for step in steps}.values())

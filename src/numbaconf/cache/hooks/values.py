@@ -1,0 +1,227 @@
+"""The hooks that note the values, attributes, types and code that a compile reads or makes.
+
+They are called as those of `cache.hooks.calls` are.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum
+from types import ModuleType
+from typing import Any
+
+from numba.core import errors, types
+from numba.core.targetconfig import ConfigStack
+
+from numbaconf.cache.guards.extensions import topic_of
+from numbaconf.cache.guards.frames import Made, Pickled, Typed
+from numbaconf.cache.guards.inheritance import Inheritance
+from numbaconf.cache.guards.kinds import (
+    Attribute,
+    GeneratorCode,
+    InnerFunction,
+    ModuleValue,
+    Observed,
+    Reach,
+    Source,
+    TypeFor,
+    TypeNamed,
+    TypeOf,
+)
+from numbaconf.cache.guards.resolution import Resolution, class_of, overloads_of, template_name
+from numbaconf.cache.keys.introspection import inner_code_of, parameters_of
+from numbaconf.cache.serialize import constants
+from numbaconf.patching.provenance import (
+    cells_of,
+    has_third_party_code,
+    is_numbas,
+    is_released,
+    released_name,
+)
+
+_SCALARS = (type(None), bool, int, float, complex, str, bytes, ModuleType)
+
+
+def on_attribute(frame: Any, original: Any, context: Any, kind: Any, name: str) -> Any:
+    """An attribute is typed. It needs a guard of its own only if third-party code has a say."""
+    start = len(frame.steps)
+    found: Any = None
+    try:
+        found = original(context, kind, name)
+        return found
+    finally:
+        winner = found and found["template"]
+        templates = [winner, *overloads_of(context, kind, name)] if winner else []
+        if topic_of(kind) is None or any(
+            has_third_party_code(class_of(each)) for each in templates
+        ):
+            value = winner and (found["return_type"], *map(_parts_of_template, templates))
+            guard = Attribute(kind, name, Inheritance.now())
+            frame.steps.insert(start, Observed(guard, value))
+        elif name != "__call__" or winner:  # Numba looks for that in vain before every call.
+            resolution = Resolution(
+                f".{name}", "attribute", (kind,), (), winner and template_name(winner)
+            )
+            frame.steps.append(resolution)
+
+
+def _parts_of_template(template: Any) -> tuple[Any, ...]:
+    held = vars(type(template))
+    function = getattr(held.get("_overload_func"), "__func__", None)
+    # Numba binds a method's keywords by the parameters of its typing function.
+    parameters = has_third_party_code(function) and parameters_of(function)
+    return template_name(template), function, parameters, held.get("prefer_literal")
+
+
+def on_assigned_attribute(
+    frame: Any, original: Any, context: Any, kind: Any, name: str, value: Any
+) -> Any:
+    """An attribute is assigned. The same templates type a read, so note who would answer one."""
+    with suppress(errors.NumbaError):
+        context.find_matching_getattr_template(kind, name)
+    return original(context, kind, name, value)
+
+
+def on_module_value(frame: Any, original: Any, context: Any, kind: Any, name: str) -> Any:
+    """An attribute is taken from a module. The releases fix those that Numba's own code names."""
+    if not (frame.is_numbas and is_released(kind.pymod) and kind not in frame.arguments):
+        guard = ModuleValue(kind.pymod, name)
+        frame.steps.append(Observed(guard, guard.evaluate()))
+    return original(context, kind, name)
+
+
+def on_value(frame: Any, original: Any, context: Any, val: Any) -> Any:
+    """A global, a constant or a default argument is given a type."""
+    kind = original(context, val)
+    if isinstance(kind, types.Dispatcher):
+        if guard := frame.made.pop(getattr(val, "py_func", None), None):
+            frame.steps.append(Observed(guard, val))
+        elif kind.dispatcher is not val:
+            frame.steps.append(Observed(TypeOf(val), kind))
+    elif type(val) not in _SCALARS and getattr(kind, "typing_key", None) is not val:
+        frame.steps.append(Typed(val))
+        if callable(val) and not isinstance(val, types.Type):
+            may_be_registered = topic_of(val) is None or (
+                released_name(val) and not frame.is_numbas
+            )
+            frame.steps += [Observed(TypeOf(val), kind)] if may_be_registered else []
+    frame.steps += filter(None, map(topic_of, set(_classes_in(val))))
+    return kind
+
+
+def _classes_in(value: Any) -> Iterator[type]:
+    """Each class for which an extension's `typeof` would have a say in the type of a value."""
+    yield from type(value).__mro__
+    if isinstance(value, tuple | Enum):
+        for item in value if isinstance(value, tuple) else [value.value]:
+            yield from _classes_in(item)
+
+
+def on_inferred_attribute(frame: Any, original: Any, inference: Any, owner: Any, read: Any) -> Any:
+    """An attribute is taken for a constant before any typing, as in `raise Errors.Missing`."""
+    if isinstance(owner, ModuleType | type) and not (frame.is_numbas and is_released(owner)):
+        guard = ModuleValue(owner, read.attr)
+        frame.steps.append(Observed(guard, guard.evaluate()))
+    return original(inference, owner, read)
+
+
+def on_device_copy(frame: Any, original: Any, context: Any, val: Any) -> Any:
+    """numba-cuda takes a function that was jitted for the CPU for a device function of its own."""
+    kind = original(context, val)
+    if isinstance(kind, types.Dispatcher) and kind.dispatcher is not val:
+        frame.steps.append(Observed(TypeOf(val), kind))
+    return kind
+
+
+def on_inner_function(frame: Any, original: Any, expression: Any, func_ir: Any) -> Any:
+    """A lambda or an inner function is passed on, and so is made a jitted function of its own."""
+    function, outer = original(expression, func_ir), func_ir.func_id.func
+    for position, code in enumerate(inner_code_of(outer.__code__)):
+        if code is function.__code__ and not is_numbas(outer):
+            parts = function.__qualname__, function.__defaults__, tuple(cells_of(function).values())
+            frame.made[function] = InnerFunction(outer, position, *parts, id(function))
+    return function
+
+
+def on_inner_stencil(frame: Any, original: Any, stencil: Any, *args: Any, **kws: Any) -> None:
+    """A stencil is made from an inner function, and so is a part of the function that has it."""
+    original(stencil, *args, **kws)
+    frame.made[stencil] = None
+
+
+def on_serial_stencil(frame: Any, original: Any, stencil: Any, *args: Any) -> Any:
+    """A stencil's loops are made, and Numba works out its neighborhood if it has none."""
+    start, result = len(frame.steps), original(stencil, *args)
+    if stencil not in frame.made:
+        reach = Reach(stencil).evaluate()
+        frame.steps.insert(start, Observed(Reach(stencil, leaves=reach), reach))
+    return result
+
+
+def on_parallel_stencil(frame: Any, original: Any, *args: Any) -> Any:
+    """A stencil becomes a parallel loop, with any neighborhood that a serial call has left."""
+    *_, stencil, _arrays = args
+    if stencil not in frame.made:
+        frame.steps.append(Observed(guard := Reach(stencil), guard.evaluate()))
+    return original(*args)
+
+
+def on_type_name(frame: Any, original: Any, text: str) -> Any:
+    """A text is taken for a type, as in `objmode(y="float32")`."""
+    kind = original(text)
+    frame.steps.append(Observed(TypeNamed(text), kind))
+    return kind
+
+
+def on_python_type(frame: Any, original: Any, registry: Any, annotation: Any) -> Any:
+    """One of Python's types is taken for one of Numba's, as in `isinstance`."""
+    kind = original(registry, annotation)
+    if kind is not annotation:
+        frame.steps.append(Observed(TypeFor(annotation), kind))
+    return kind
+
+
+def on_bytecode(frame: Any, original: Any, reader: Any, bytecode: Any) -> Any:
+    """A function's bytecode is read, to be compiled or to be inlined."""
+    if not is_numbas(function := reader.func_id.func):
+        guard = Source(function, bool(getattr(ConfigStack.top_or_none(), "debuginfo", False)))
+        frame.steps.append(Observed(guard, guard.evaluate()))
+    return original(reader, bytecode)
+
+
+def on_lowering(frame: Any, original: Any, context: Any, fn: Any, *args: Any, **kws: Any) -> Any:
+    """A function's code generator is looked up, which an extension of its topic may supply."""
+    frame.steps += filter(None, [topic_of(getattr(fn, "typing_key", fn))])
+    return original(context, fn, *args, **kws)
+
+
+def on_attribute_lowering(frame: Any, original: Any, context: Any, typ: Any, attr: str) -> Any:
+    """An attribute's code generator is looked up, which an extension may supply."""
+    frame.steps.append(f".{attr}")
+    return original(context, typ, attr)
+
+
+def on_assignment_lowering(frame: Any, original: Any, context: Any, attr: str, sig: Any) -> Any:
+    """The code generator that assigns an attribute is looked up, which an extension may supply."""
+    frame.steps.append(f".{attr}")
+    return original(context, attr, sig)
+
+
+def on_generator(frame: Any, original: Any, context: Any, kind: Any) -> Any:
+    """A generator is advanced, perhaps one that came as an argument."""
+    if not is_numbas(kind.gen_func):
+        guard = GeneratorCode(kind)
+        frame.steps.append(Observed(guard, guard.evaluate()))
+    return original(context, kind)
+
+
+def on_library(frame: Any, original: Any, library: Any, *args: Any, **kws: Any) -> None:
+    """A library of machine code is begun, as a part of this compile."""
+    original(library, *args, **kws)
+    frame.steps.append(Made(library))
+
+
+def on_pickle(frame: Any, original: Any, value: Any) -> bytes:
+    """An object is pickled into the code, as an exception is."""
+    data = constants.claim(original(value), value)
+    frame.steps.append(Pickled(data, value))
+    return data

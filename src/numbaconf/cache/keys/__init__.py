@@ -1,0 +1,1 @@
+"""What is known about a compile before it runs: the cache key."""

@@ -1,0 +1,302 @@
+"""Takes functions and Numba's own objects apart, into what decides the code made from them."""
+
+import builtins
+import dis
+import inspect
+import re
+import weakref
+from functools import cached_property, lru_cache, singledispatch
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import llvmlite.ir
+from numba.core import base, cpu_options, datamodel, ir, registry, types, withcontexts
+from numba.core.extending import _Intrinsic
+from numba.core.types import misc
+from numba.core.typing import context, templates
+from numba.experimental.jitclass.base import JitClassType
+from numba.np.ufunc.dufunc import DUFunc
+from numba.np.ufunc.gufunc import GUFunc
+from numba.stencils.stencil import StencilFunc
+
+from numbaconf.cache.backends import typing_context
+from numbaconf.patching.provenance import cells_of, is_numbas
+
+# What Numba notes on a type as it goes, and the name, which `type_name` gives.
+_TYPES_NOTES = {"_code", "_literal_type_cache", "name"}
+_OWN_TYPES_NOTES = {*_TYPES_NOTES, "_depth", "_impl_keys", "_value_key", "_overloads"}
+_TEMPLATES_NOTES = {"_compiled_overloads", "_impl_cache", "_inline_overloads", "_overload_cache"}
+_MACHINERY = (
+    *(base.BaseContext, context.BaseContext, datamodel.DataModelManager),
+    withcontexts.WithContext,
+)
+_ADDRESS = re.compile(r"(\b0x|#)[0-9a-fA-F]{7,}")
+_READS = {
+    **dict.fromkeys(("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"), "global"),
+    **dict.fromkeys(("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"), "variable"),
+}
+UNDEFINED = "<not defined>", ...
+
+
+class Uncacheable(Exception):
+    """Something cannot be put in an entry. The message completes "it cannot be cached because"."""
+
+
+class LowLevel(NamedTuple):
+    """Marks a value as Python that runs inside the compiler, such as an intrinsic's generator."""
+
+    value: Any
+
+
+class ByReference(NamedTuple):
+    """Marks objects that an entry must find again, and whose content is described elsewhere.
+
+    They are the outer variables, which object mode uses themselves, and the modules that a value
+    was taken from. Each must really be described: it replaces its like all through the entry, and
+    may be an object as common as `1`.
+    """
+
+    values: tuple[Any, ...]
+
+
+class KernelsReach(list[Any]):
+    """A stencil's neighborhood that Numba has worked out from its kernel, and no user gave.
+
+    It appears in the middle of a compile, so it is the answer to a guard, and is in no name.
+    """
+
+
+def without_addresses(thing: object) -> str:
+    return _ADDRESS.sub("", str(thing))
+
+
+def source_of(function: FunctionType, with_place: bool = False) -> dict[str, Any]:
+    """All that Numba reads as it turns a function's bytecode into its IR, by label.
+
+    The file and the lines are left out unless `with_place`, which debug info calls for.
+    """
+    code = function.__code__
+    return {
+        "the code": (code, function.__qualname__),
+        "the default arguments": (
+            function.__defaults__,
+            tuple((function.__kwdefaults__ or {}).items()),
+        ),
+        "the parameters": _declares_parameters(function) and parameters_of(function),
+        "the outer variables": ByReference(_variables_read_by(function)),
+        "the place in the file": with_place and (code.co_filename, tuple(lines_of(code))),
+        **values_read_by(function),
+    }
+
+
+def values_read_by(function: FunctionType, may_load: bool = False) -> dict[str, Any]:
+    """The globals and outer variables that a function names, as in "the global rates.RATE".
+
+    A module that makes up its attributes is left shut unless `may_load`, since looking could import
+    what a dead branch never would. What a compile does take from it is a guard.
+    """
+    cells, values, modules = cells_of(function), {}, []
+    for scope, name, *attributes in names_read_by(function.__code__):
+        if scope == "global":
+            value = _global_of(function, name)
+        elif scope == "variable" and name in function.__code__.co_freevars:
+            value = cells.get(name, UNDEFINED)
+        else:
+            continue
+        while attributes and isinstance(value, ModuleType) and (may_load or _is_plain(value)):
+            modules.append(value)
+            name += f".{attributes[0]}"
+            value = module_value(value, attributes.pop(0))
+        values[f"the {scope} {name}"] = value
+    names = tuple(each.__name__ for each in modules)  # `parallel=True` goes by them.
+    return {**values, "a module that it names": (names, ByReference(tuple(modules)))}
+
+
+def _variables_read_by(function: FunctionType) -> tuple[Any, ...]:
+    """The outer variables, but for those that only an annotation or dropped code mentions."""
+    read = {name for scope, name, *_ in names_read_by(function.__code__) if scope == "variable"}
+    return tuple(value for name, value in cells_of(function).items() if name in read)
+
+
+def _global_of(function: FunctionType, name: str) -> Any:
+    try:
+        return function.__globals__[name]  # Unlike `get`, this lets a dict's subclass make it up.
+    except KeyError:
+        return getattr(builtins, name, UNDEFINED)
+
+
+def parameters_of(function: Any) -> tuple[Any, ...]:
+    """The parameters by which Numba binds the arguments of a function or a namedtuple's class."""
+    parameters = inspect.signature(function).parameters.values()
+    return tuple((each.name, int(each.kind), each.default) for each in parameters)
+
+
+def _declares_parameters(function: FunctionType) -> bool:
+    """Whether a function claims other parameters than its code has, as after `functools.wraps`."""
+    return not vars(function).keys().isdisjoint(("__wrapped__", "__signature__"))
+
+
+def module_value(module: ModuleType, name: str) -> Any:
+    try:
+        return getattr(module, name)
+    except Exception:  # A lazy module may raise anything.
+        return UNDEFINED
+
+
+def _is_plain(module: ModuleType) -> bool:
+    return type(module) is ModuleType and "__getattr__" not in vars(module)
+
+
+def inner_code_of(code: CodeType) -> list[CodeType]:
+    """The code of every function that is defined inside another, however deep."""
+    inner = [each for each in code.co_consts if isinstance(each, CodeType)]
+    return [*inner, *(deeper for each in inner for deeper in inner_code_of(each))]
+
+
+@lru_cache(maxsize=4096)
+def names_read_by(code: CodeType) -> list[tuple[str, ...]]:
+    """The outer names that code reads or imports, as in ("global", "np", "linalg", "norm")."""
+    reads: list[tuple[str, ...]] = []
+    is_reading = False
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    for position, each in enumerate(instructions):
+        if each.opname == "IMPORT_NAME":
+            dots = "." * instructions[position - 2].argval  # Those of a relative import.
+            reads.append(("import", dots + each.argval))
+            is_reading = False
+        elif each.opname in _READS:
+            reads.append((_READS[each.opname], each.argval))
+            is_reading = True
+        elif is_reading and each.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            reads[-1] += (each.argval,)
+        elif each.opname == "IMPORT_FROM":
+            module = next(read[1] for read in reversed(reads) if read[0] == "import")
+            reads.append(("import", module, each.argval))
+        else:
+            is_reading = False
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            reads += names_read_by(constant)
+    return list(dict.fromkeys(reads))
+
+
+def lines_of(code: CodeType) -> list[int]:
+    """The line of each instruction. Equal code gives as many, wherever it stands in its file."""
+    codes = (code, *inner_code_of(code))
+    return [position[0] or 0 for each in codes for position in each.co_positions()]
+
+
+def is_type(value: object) -> bool:
+    return is_type_class(type(value))
+
+
+def is_type_class(value: type) -> bool:
+    return types.Type in value.__mro__  # issubclass() would ask each of Numba's abstract classes.
+
+
+def is_one_of_a_kind(kind: Any) -> bool:
+    """Whether one of Numba's types would not equal a copy of itself, as a jitclass's would not."""
+    if type(kind) is types.Function:  # Another process can look up only that of a global.
+        return kind.templates[0] not in templates_for(kind.typing_key)
+    return isinstance(kind, misc.ClassType | types.deferred_type | types.BoundFunction)
+
+
+def type_name(kind: Any) -> str:
+    """A type's name, without what differs between processes: addresses, and a module's file."""
+    return "" if isinstance(kind, misc.Module) else without_addresses(kind.name)
+
+
+def fields_of(thing: Any) -> dict[str, Any]:
+    """The attributes of one of Numba's types, but for what Numba notes on it as it compiles."""
+    if type(thing) is types.Function:  # Which of its templates answers is asked at each call.
+        return {"typing_key": thing.typing_key}
+    if isinstance(thing, types.BoundFunction):
+        return {"typing_key": thing.typing_key, "this": thing.this}
+    notes = _OWN_TYPES_NOTES if is_numbas(type(thing)) else _TYPES_NOTES
+    return {
+        name: field
+        for name, field in sorted(vars(thing).items())
+        if name not in notes
+        and not (name == "templates" and isinstance(thing, types.BaseFunction))
+        and not isinstance(getattr(type(thing), name, None), cached_property)
+    }
+
+
+def attributes_of(kind: type) -> dict[str, Any]:
+    """The attributes of a class, but for the results that Numba keeps on a typing template."""
+    notes = _TEMPLATES_NOTES if any(map(is_numbas, kind.__mro__)) else ()
+    return {name: each for name, each in sorted(vars(kind).items()) if name not in notes}
+
+
+@singledispatch
+def parts_of_value(value: Any) -> tuple[Any, ...] | None:
+    """What stands for one of Numba's or llvmlite's values; `None` for any other object."""
+    if isinstance(value, templates.Signature):
+        parameters = value.pysig.parameters.values() if value.pysig else ()
+        defaults = tuple((each.name, each.default) for each in parameters)
+        return "signature", value.return_type, value.args, value.recvr, defaults
+    if isinstance(value, llvmlite.ir.Type | llvmlite.ir.Constant):  # They note their text in use.
+        return "LLVM", str(value), getattr(value, "elements", None)
+    if isinstance(value, cpu_options.InlineOptions):
+        return "inline", LowLevel(value.value)
+    if isinstance(value, weakref.ref):
+        return "reference", value()
+    if isinstance(value, _MACHINERY):
+        return type(value).__name__, getattr(value, "is_callable", None)
+    return None
+
+
+@singledispatch
+def parts_of_callable(value: Any) -> tuple[Any, ...] | None:
+    """What a caller's compile reads from one of Numba's callables, without calling it."""
+    if isinstance(value, registry.CPUDispatcher):
+        inline = LowLevel(value.targetoptions.get("inline"))
+        return "jit", value.py_func, inline, declared_locals(value.locals)
+    if isinstance(value, _Intrinsic):
+        return "intrinsic", value._defn
+    if isinstance(value, JitClassType):
+        return "jitclass", value.class_type
+    if isinstance(value, DUFunc):
+        is_reorderable = vars(value).get("reorderable")
+        return "ufunc", value._dispatcher.py_func, value.nin, value.identity, is_reorderable
+    if isinstance(value, GUFunc):
+        return "gufunc", value.gufunc_builder.py_func, value.gufunc_builder.signature
+    if isinstance(value, StencilFunc):
+        kernel = value.kernel_ir.func_id
+        reach = None if isinstance(value.neighborhood, KernelsReach) else value.neighborhood
+        options = value.mode, tuple(value.options.items()), reach
+        return "stencil", kernel.code, options, _captured(value)
+    return None
+
+
+@singledispatch
+def definitions_of(value: Any) -> tuple[Any, ...]:
+    """What gives its meaning to a function that Numba made as it ran: options, or overloads."""
+    if isinstance(value, registry.CPUDispatcher):
+        return value.targetoptions, declared_locals(value.locals)
+    overloads = (each for each in templates_for(value) if hasattr(each, "_overload_func"))
+    return tuple((each._overload_func, each._jit_options, each._inline) for each in overloads)
+
+
+def loops_of(ufunc: Any) -> list[Any]:
+    return [each.library for each in ufunc._dispatcher.overloads.values()]
+
+
+def declared_locals(given: dict[str, Any]) -> tuple[Any, ...]:
+    """A decorator's `locals`, without the names such as "x.1" that a compile adds."""
+    return tuple((name, kind) for name, kind in given.items() if "." not in name)
+
+
+def templates_for(value: Any) -> tuple[Any, ...]:
+    """The typing templates that are registered for a callable."""
+    return getattr(typing_context()._lookup_global(value), "templates", ())
+
+
+def _captured(stencil: Any) -> tuple[Any, ...]:
+    """The globals of a stencil's kernel, which it read when it was decorated."""
+    values = (
+        statement.value
+        for block in stencil.kernel_ir.blocks.values()
+        for statement in block.find_insts(ir.Assign)
+    )
+    return tuple(each.value for each in values if isinstance(each, ir.Global | ir.FreeVar))

@@ -1,0 +1,394 @@
+"""Answers Numba when it asks for a function's compiled code, and stores what it then compiles.
+
+`Lookup.run` is the whole sequence. docs/architecture.md says why a hit is right.
+"""
+
+import pickle
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from numbaconf.cache.guards.extensions import EXTENSIONS
+from numbaconf.cache.guards.frames import FRAMES, Circular, Frame, Refusal
+from numbaconf.cache.guards.inheritance import as_the_caller
+from numbaconf.cache.guards.manifest import Changed, Manifest
+from numbaconf.cache.guards.record import BUILDS, Build, Record, record_of, store_callees
+from numbaconf.cache.hooks.slots import Answer, Slot, load_with_numba
+from numbaconf.cache.keys import compilers
+from numbaconf.cache.keys.explanation import header_for, why_missed
+from numbaconf.cache.keys.fingerprint import digest_of, fingerprint
+from numbaconf.cache.keys.introspection import Uncacheable
+from numbaconf.cache.keys.key import Key, check_source, key_for
+from numbaconf.cache.policy import Outcome, Policy
+from numbaconf.cache.serialize import machine_code
+from numbaconf.cache.serialize.machine_code import Library, Unusable
+from numbaconf.cache.serialize.pickling import Known
+from numbaconf.cache.storage import locks
+from numbaconf.cache.storage.store import KEY_LENGTH, Address, Damaged, Store
+from numbaconf.findings import CacheMissError
+from numbaconf.patching.events import NEVER_ASKED, format_signature
+from numbaconf.patching.provenance import is_numbas, module_of
+
+# With one of these on, the user is waiting for something that only a compile gives.
+_WATCH_THE_COMPILER = (
+    *("JIT_COVERAGE", "ALWAYS_WARN_UNINIT_VAR", "PARALLEL_DIAGNOSTICS", "LLVM_PASS_TIMINGS"),
+    *("DEBUG", "DEBUG_FRONTEND", "DEBUG_TYPEINFER", "DEBUG_INLINE_CLOSURE", "DEBUG_ARRAY_OPT"),
+    *("DEBUG_ARRAY_OPT_STATS", "DEBUG_PRINT_AFTER", "DEBUG_PRINT_BEFORE", "DEBUG_PRINT_WRAP"),
+    *("DUMP_BYTECODE", "DUMP_CFG", "DUMP_IR", "DUMP_SSA", "DUMP_LLVM", "DUMP_FUNC_OPT"),
+    *("DUMP_OPTIMIZED", "DUMP_ASSEMBLY", "ANNOTATE", "HTML", "DIFF_IR", "TRACE"),
+)
+_SCRIPT = "__main__"
+
+
+class FunctionCache:
+    """The cache as `cache.hooks.slots` sees it. Each method runs under Numba's compiler lock."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.ufunc_counts: Counter[str] = Counter()  # How many ufuncs have had each name.
+        self.static_variables: set[str] = set()  # Those that belong to some function already.
+
+    def is_in_charge(self) -> bool:
+        return self.policy.mode is not None
+
+    def folder(self) -> str:
+        return str(self.policy.store.folder)
+
+    def loaded_as(self, library: Any) -> tuple[Any, ...]:
+        return BUILDS.get(library, Build()).loaded_as
+
+    def look_up(self, slot: Slot, signature: Any, frame: Frame) -> Any:
+        if self.policy.mode is not None:
+            slot.compiler.prepare()
+            with self.guarded():
+                return Lookup(self, slot, signature, frame).run()
+        # After a fault, Numba just compiles, unless the fault made us give way to its cache.
+        return self._leave_to_numba(slot, signature, frame) if self.policy.mode is None else None
+
+    def look_up_wrapper(self, kernel: Any, layout: object) -> Answer:
+        """Load the loop around a ufunc's kernel. It calls a symbol, so it is filed under that."""
+        build = BUILDS.get(kernel)
+        if build is None or build.address is None or self.policy.mode in (None, "off"):
+            return None, None
+        address = build.address._replace(
+            function=digest_of(f"loop {build.address.function}"),
+            key=digest_of(ascii((build.address.key, layout))),
+        )
+
+        def save(library: Any) -> None:
+            with self.guarded():
+                self.write(address, {}, pickle.dumps(Library.of(library)))
+
+        for store in self.policy.stores:
+            with self.guarded():
+                if entry := store.read(address):
+                    return pickle.loads(entry[1]).load(), None
+        return None, save
+
+    def helper_compiled(self, frame: Frame, library: Any) -> None:
+        BUILDS[library] = build = Build()
+        with self.guarded(build):
+            build.record = record_of(frame.steps or [], library, (), {})
+
+    def write(self, address: Address, header: dict[str, Any], payload: bytes) -> None:
+        self.policy.store.write(address, header, payload, self.policy.max_size)
+        _log("saved to", self.policy.store.path(address))
+
+    @contextmanager
+    def guarded(self, build: Build | None = None) -> Iterator[None]:
+        """Keep a fault of the cache's from the program, and note it on the build that it spoils."""
+        try:
+            yield
+        except CacheMissError:
+            raise
+        except (Uncacheable, Unusable, Damaged) as error:
+            if build:
+                build.refusal = error.with_traceback(None)
+        except Exception as error:
+            self.policy.fault(error)
+
+    def _leave_to_numba(self, slot: Slot, signature: Any, frame: Frame) -> Any:
+        """Use Numba's own cache, and tell of what it does."""
+        loaded = load_with_numba(slot, signature)
+        frame.on_compiled = lambda result: slot.stock_cache.save_overload(signature, result)
+        if is_numbas(slot.function):
+            return loaded
+        if loaded is not None:
+            self.policy.tell(slot.function, signature, "hit", None)
+        elif slot.is_requested:
+            reason = "Numba's own cache has no entry for it"
+            self.policy.announce(slot.function, signature, "miss", reason)
+        else:
+            self.policy.announce(slot.function, signature, "off", NEVER_ASKED)
+        return loaded
+
+
+class Lookup:
+    """One signature of one function, from Numba's request until its code is loaded or stored."""
+
+    key: Key
+    flags: Any
+
+    def __init__(self, cache: FunctionCache, slot: Slot, signature: Any, frame: Frame) -> None:
+        self._cache, self._policy = cache, cache.policy
+        self._slot, self._signature, self._frame = slot, signature, frame
+        self._compiler = slot.compiler
+        self._function = self._compiler.function
+        self._build = Build()
+        self._will_store = False
+        self._has_negative_entry = False  # Whether Numba has tried this name before, and moved on.
+        self._tried: set[Address] = set()
+        self._failure: str | None = None  # Why the likeliest entry was of no use.
+        self._lock: locks.CompileLock | None = None
+        frame.is_numbas = is_numbas(self._function)
+        frame.is_wanted |= slot.is_requested
+        self._is_wanted = frame.is_wanted or self._policy.mode == "all"
+
+    def run(self) -> Any:
+        """The compiled function from an entry, or `None` with all in place for Numba's compile."""
+        if reason := self._why_off():
+            return self._announce("off", reason)
+        EXTENSIONS.refresh()
+        self._frame.steps, self._frame.on_compiled = [], self._finish
+        try:
+            self._choose_key()
+        except Uncacheable as error:
+            self._build.refusal = error.with_traceback(None)
+            reason = f"it cannot be cached because {error}"
+            return self._announce("off", reason if self._is_wanted else NEVER_ASKED)
+        if self._frame.is_numbas and not self._will_store:
+            return None
+        if self._slot.is_recompiling:
+            return self._announce("miss", "recompile() was called")
+        result = self._load_any()
+        if result is None and not self._is_wanted:
+            return self._announce("off", NEVER_ASKED)
+        if result is None and self._has_negative_entry:
+            return None  # If it compiles after all, `_finish` says so.
+        if result is None and self._wait_for_lock():
+            result = self._load_any()
+        if result is None:
+            self._frame.cleanup.push(self._write_negative_entry)
+            return self._announce("miss", self._why_missed())
+        self._tell("hit", None)
+        return result
+
+    def _why_off(self) -> str | None:
+        if self._policy.mode == "off":
+            return "cache.mode is off"
+        settings = compilers.settings()
+        for name in _WATCH_THE_COMPILER:
+            if settings.get(name) and settings[name] != "none":
+                return f"numba.config.{name} is on, which needs a compile"
+        if not self._frame.is_numbas and self._policy.skips(module_of(self._function)):
+            self._frame.on_compiled = self._refuse_callers
+            return "its module is in cache.skip"
+        return None
+
+    def _refuse_callers(self, result: Any) -> None:
+        BUILDS[result.library] = Build(refusal=Uncacheable("its module is in cache.skip"))
+
+    def _choose_key(self) -> None:
+        """Work out the name, and whether there is to be an entry. Raises `Uncacheable`."""
+        frame, is_all = self._frame, self._policy.mode == "all"
+        frame.arguments = compilers.split_signature(self._signature)[0]
+        self.flags = self._compiler.flags()
+        self._build.flags = compilers.format_flags(self.flags)
+        if frame.is_numbas and (not is_all or self._policy.skips("numba")):
+            return
+        self.key = key_for(self._compiler, self._signature, self.flags)
+        if self._compiler.is_a_ufunc:
+            # Loops are named after their kernel, so two ufuncs must not share one.
+            self._cache.ufunc_counts[self.key.digest] += 1
+            count = self._cache.ufunc_counts[self.key.digest]
+            self.key = self.key._replace(digest=digest_of(f"{self.key.digest} {count}"))
+        # No guard covers what Numba's own Python does with an opaque value in a closure.
+        is_covered = not (frame.is_numbas and any(self.key.opaque.values()))
+        self._will_store = is_covered and self._is_wanted
+
+    def _address(self, package: str | None = None, identity: str = "") -> Address:
+        """Where an entry with this identity is filed. Without one, the start that all share."""
+        own = module_of(self._function).partition(".")[0].replace("__mp_main__", _SCRIPT)
+        key = (self.key.digest[:KEY_LENGTH] + identity)[:40]
+        # What did not ask to be cached is kept apart, and is loaded only if a caller had it stored.
+        apart = self._compiler.filed_under + ("" if self._is_wanted else " for a caller")
+        function = digest_of(self._function.__qualname__ + apart)
+        return Address(package or own, function, key)
+
+    def _places(self) -> Iterator[tuple[Store, Address]]:
+        """Where to look. A script's function is filed as `__main__`, and may later be imported."""
+        own = self._address()
+        script = (
+            Path(self._function.__code__.co_filename).stem if own.package == _SCRIPT else _SCRIPT
+        )
+        for store in self._policy.stores:
+            yield store, own
+            if not self._frame.is_numbas:
+                yield store, self._address(script)
+
+    def _load_any(self) -> Any:
+        """Load the first entry with this name whose guards all get their old answers."""
+        for frame in FRAMES.stack[:-1]:
+            if frame.is_evaluating and (frame.owner, frame.arguments) == self._request:
+                raise Circular(frame)
+        locks.show_progress()
+        for store, start in self._places():
+            for address in store.starting_with(start):
+                if address not in self._tried and (result := self._try(store, address)):
+                    return result
+        return None
+
+    @property
+    def _request(self) -> tuple[Any, ...]:
+        return self._frame.owner, self._frame.arguments
+
+    def _try(self, store: Store, address: Address) -> Any:
+        """Load one entry, or note why it is of no use."""
+        try:
+            return self._load(store, address)
+        except Changed as error:
+            self._tried.add(address)
+            failure = self._build.change = self._build.change or str(error)
+        except Unusable as error:
+            failure = str(error)
+        except Damaged:
+            failure = "its entry was damaged"
+        except Circular as error:
+            if error.frame is not self._frame:
+                raise
+            failure = "something that it calls needs its types, as a recursion does"
+        except CacheMissError:
+            raise
+        except Exception as error:
+            self._policy.fault(error)
+            failure = f"its entry could not be loaded: {error}"
+        self._failure = self._failure or failure
+        return None
+
+    def _load(self, store: Store, address: Address) -> Any:
+        if (entry := store.read(address)) is None:
+            return None
+        if not entry[1]:
+            self._has_negative_entry = True
+            return None
+        manifest, code = pickle.loads(entry[1])
+        if not self._cache.static_variables.isdisjoint(manifest.static_variables):
+            raise Unusable("its shared or static memory belongs to an identical function")
+        known = Known(self.key.links)
+        with self._frame.evaluating(), as_the_caller(self._function, self._frame):
+            record = manifest.replay(known, self.flags, with_resolutions=self._frame.is_numbas)
+        manifest.translate_pickles(record, known)
+        machine_code.define_deferred_types(known.objects)
+        result = known.loads(code).load(self._function)
+        self._compiler.read_options()
+        self._register(result, record, manifest)
+        self._build.address, self._build.change = address, None
+        self._build.loaded_as = compilers.split_signature(self._signature)
+        _log("loaded from", store.path(address))
+        return result
+
+    def _wait_for_lock(self) -> bool:
+        """Wait while another process compiles this. Returns whether it is worth looking again."""
+        try:
+            path = self._policy.store.lock_path(self._address())
+        except OSError:  # Writing the entry will report it.
+            return False
+        self._lock = self._frame.cleanup.enter_context(locks.CompileLock(path))
+        return True
+
+    def _write_negative_entry(
+        self, _kind: object, error: BaseException | None, _traceback: object
+    ) -> None:
+        """Leave an empty entry if the compile was one that Numba tries, and then does without.
+
+        It fails again on each start, as when it first tries a literal argument as a plain one.
+        Nothing is compiled then, so nobody should be told of a miss.
+        """
+        if not self._frame.is_numbas and compilers.is_a_failed_attempt(
+            error, len(FRAMES.stack) > 1
+        ):
+            with self._cache.guarded():
+                self._cache.write(self._address(identity="0" * 40), {}, b"")
+
+    def _why_missed(self) -> str:
+        if self._frame.is_numbas or self._failure:
+            return self._failure or ""
+        if self._lock and self._lock.refusal:
+            return f"last time, it could not be cached because {self._lock.refusal}"
+        headers = (header for store, start in self._places() for header in store.siblings(start))
+        why = why_missed(self._function, self.key, format_signature(self._signature), headers)
+        self._build.change = why.text if why.is_a_change else None
+        return why.text
+
+    def _announce(self, outcome: Outcome, reason: str) -> None:
+        """Say that Numba is left to compile the function, and why."""
+        if not self._frame.is_numbas:
+            self._policy.announce(self._function, self._signature, outcome, reason)
+
+    def _finish(self, result: Any) -> None:
+        """Make a record of the compile that has just ended, and store its entry."""
+        BUILDS[result.library] = build = self._build
+        if build.refusal and not self._frame.is_numbas:
+            return
+        build.refusal = None
+        with self._cache.guarded(build):
+            self._save(result)
+        if build.refusal and self._will_store:
+            self._tell("off", f"it cannot be cached because {build.refusal}")
+            if self._lock:
+                self._lock.refusal = str(build.refusal)
+        elif self._lock:
+            self._lock.refusal = None
+        if self._has_negative_entry:
+            self._announce("miss", self._failure or "it did not compile when it was last tried")
+
+    def _save(self, result: Any) -> None:
+        steps = self._frame.steps or []
+        if self._frame.is_numbas:  # Its callers trust Numba's release for all that we refuse.
+            links = self.key.links if self._will_store else fingerprint(self._frame.arguments).links
+            trusting = [each for each in steps if type(each) is not Refusal]
+            record = self._build.record = record_of(trusting, result.library, links, {})
+            if not self._will_store or len(trusting) < len(steps):
+                return
+        else:
+            record = record_of(steps, result.library, self.key.links, self.key.opaque)
+        check_source(self.key, self._function, self.flags)
+        known = Known(self.key.links)
+        manifest = Manifest.of(record, known, self._compiler.static_variables(result))
+
+        def store() -> Iterable[Any]:
+            code = known.dumps(self._compiler.pack(result, known))
+            address = self._address(identity=manifest.identity(self.key.digest))
+            header = header_for(self.key, format_signature(self._signature))
+            self._cache.write(address, header, pickle.dumps((manifest, code)))
+            self._build.address = address
+            return record.callees
+
+        self._register(result, record, manifest)
+        if self._will_store:
+            store_callees(record.callees)
+            store()
+        elif manifest.is_unrepeatable or any(BUILDS[c].store_for_caller for c in record.callees):
+            # Compiled again it would have another identity, so a caller's entry is no use alone.
+            self._build.store_for_caller = store
+
+    def _register(self, result: Any, record: Record, manifest: Manifest) -> None:
+        """Give callers what they need of this function: its record, or its identity."""
+        BUILDS[result.library] = self._build
+        self._cache.static_variables.update(manifest.static_variables)
+        if self._frame.is_numbas:
+            self._build.record = record
+        else:
+            self._build.identity = manifest.identity(self.key.digest)
+
+    def _tell(self, outcome: Outcome, reason: str | None) -> None:
+        if not self._frame.is_numbas:
+            self._policy.tell(self._function, self._signature, outcome, reason)
+
+
+def _log(event: str, path: object) -> None:
+    """Print the line that Numba's own cache would under `debug_cache`."""
+    if compilers.settings().get("DEBUG_CACHE"):
+        print(f"[cache] data {event} {str(path)!r}")

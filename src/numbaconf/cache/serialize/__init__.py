@@ -1,0 +1,1 @@
+"""Takes compiled code out of one process, and puts it into another."""

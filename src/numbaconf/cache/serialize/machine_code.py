@@ -1,0 +1,224 @@
+"""Takes machine code out of Numba, and puts it back in another process."""
+
+import copy
+from collections.abc import Iterable
+from functools import cached_property, singledispatch
+from inspect import isgeneratorfunction
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import binding as llvm
+from numba.core import compiler, environment, registry, types
+from numba.core.codegen import JITCodeLibrary, RuntimeLinker
+from numba.core.runtime import rtsys
+from numba.np.ufunc.parallel import _launch_threads
+
+from numbaconf.cache.keys.introspection import Uncacheable
+
+_UNRESOLVED = RuntimeLinker.PREFIX
+_NEED_THREADS = {
+    *("numba_parallel_for", "do_scheduling_signed", "do_scheduling_unsigned", "get_sched_size"),
+    *("allocate_sched", "deallocate_sched", "get_parallel_chunksize", "set_parallel_chunksize"),
+    *("get_num_threads", "set_num_threads", "get_thread_id"),
+}
+_ADDRESSES: dict[int, list[int | None]] = {}  # What each library in this process is linked to.
+CompileResult = compiler.CompileResult
+
+
+class Unusable(Exception):
+    """An entry is sound, but not for this process. The message says why."""
+
+
+class GeneratorLibrary(NamedTuple):
+    """The compiled code of a generator, which Numba keeps apart from its compile's result."""
+
+    library: Any
+
+
+class Library(NamedTuple):
+    """Machine code, and what it needs from the process that loads it."""
+
+    name: str
+    object_code: bytes
+    bitcode: bytes  # For callers to inline.
+    defined: list[str]  # The symbols that it gives the process.
+    needed: list[str]
+    is_recursive: bool
+
+    @classmethod
+    def of(cls, library: Any) -> "Library":
+        """Raises `Uncacheable` if the code would be wrong in any other process."""
+        if library.has_dynamic_globals:
+            raise Uncacheable(
+                "its code holds an address, as of a C function, a jitted function that it passes "
+                "on, a jitclass or a very large array"
+            )
+        defined: set[str] = set()
+        declared: set[str] = set()
+        for each in (*library._final_module.functions, *library._final_module.global_variables):
+            (declared if each.is_declaration else defined).add(each.name)
+        recursive = {name for name in declared if name.startswith(_UNRESOLVED)}
+        partners = {name.removeprefix(_UNRESOLVED) for name in recursive} - defined - declared
+        needed = partners | set(filter(_is_defined, declared - recursive))
+        name, _, code = library.serialize_using_object_code()
+        stored = cls(name, code[0], code[1], sorted(defined), sorted(needed), bool(recursive))
+        stored._is_linked_as_before()
+        return stored
+
+    def load(self) -> Any:
+        """Raises `Unusable`, with nothing loaded, if the code needs a symbol that is missing."""
+        if needs_threads := not _NEED_THREADS.isdisjoint(self.needed):
+            _launch_threads()
+        for name in self.needed:
+            if not _is_defined(name):
+                raise Unusable(f"it needs the symbol {name}, which is not loaded yet")
+        if not self._is_linked_as_before():
+            raise Unusable("its code is already in use, and a symbol that it needs has moved")
+        codegen = _context().codegen()
+        # A recursive call goes through a pointer, which Numba fills in only after a compile.
+        linker = codegen._rtlinker
+        if self.is_recursive:
+            linker.scan_unresolved_symbols(llvm.parse_bitcode(self.bitcode), codegen._engine)
+        library = _LoadedLibrary(codegen, self)
+        codegen._engine._defined_symbols.update(self.defined)
+        linker._defined.update(self.defined)
+        linker.resolve(codegen._engine)
+        if needs_threads:  # For Numba's own cache, should it store a caller.
+            library._reload_init = {_launch_threads}
+        return library
+
+    def _is_linked_as_before(self) -> bool:
+        """Note where the needed symbols are, and tell whether this code has known no other place.
+
+        A second copy of the code shares its parallel loops with the first, links and all.
+        """
+        addresses = list(map(llvm.address_of_symbol, self.needed))
+        return _ADDRESSES.setdefault(hash(self.object_code), addresses) == addresses
+
+
+class _LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A library whose object code is in the process, and whose bitcode is parsed only on demand.
+
+    Parsing is most of the cost of a load, and only a compile that links it in has any use for it.
+    """
+
+    def __init__(self, codegen: Any, stored: Library) -> None:
+        super().__init__(codegen, stored.name)
+        self.enable_object_caching()
+        self._set_compiled_object(stored.object_code)
+        self._finalize_final_module()  # LLVM takes the object code for that of the empty module.
+        del self._final_module, self._shared_module
+        self._bitcode, self._disable_inspection = stored.bitcode, False
+
+    @cached_property
+    def _shared_module(self) -> Any:
+        return llvm.parse_bitcode(self._bitcode)
+
+    @cached_property
+    def _final_module(self) -> Any:
+        """What `inspect_llvm()` and `inspect_asm()` show."""
+        return self._shared_module
+
+
+class Function(NamedTuple):
+    """One signature of a function, compiled."""
+
+    library: Library
+    descriptor: Any
+    signature: Any
+    environments: list[Any]  # Its own comes first.
+    generator: Any
+    is_object_mode: bool
+
+    @classmethod
+    def of(cls, result: Any) -> "Function":
+        if not all(each.can_cache for each in result.lifted):
+            raise Uncacheable("its loops are compiled as it runs, in object mode")
+        library = Library.of(result.library)
+        others = filter(None, map(environment.lookup_environment, library.defined))
+        returned = result.signature.return_type
+        is_generator = returned in _context()._generators
+        return cls(
+            library,
+            result.fndesc,
+            result.signature,
+            [result.environment, *(each for each in others if each is not result.environment)],
+            _context().get_generator_desc(returned) if is_generator else None,
+            bool(result.objectmode),
+        )
+
+    def load(self, function: FunctionType) -> Any:
+        context, (own, *others) = _context(), self.environments
+        if self.is_object_mode and own.globals is not function.__globals__:
+            raise Unusable("it runs in object mode, and was stored for another module")
+        objects = (value for each in self.environments for value in each.consts)
+        holds_objects = self.is_object_mode or not all(map(_is_a_fixed_dtype, objects))
+        if holds_objects and _is_defined(own.env_name):  # A second copy would share them.
+            raise Unusable("it holds Python objects, and its code is already in use")
+        unset = [each for each in others if not _is_defined(each.env_name)]
+        library = self.library.load()
+        # Numba imports the module that a function was compiled in, which may have been a script.
+        here = copy.copy(self.descriptor)
+        here.modname = function.__module__ or "__main__"
+        entry_point = context.get_executable(library, here, own)
+        for each in unset:
+            library.codegen.set_env(each.env_name, each)
+        returned = self.signature.return_type
+        # A function that only passes on a generator must not displace the one that made it.
+        if self.generator and (
+            isgeneratorfunction(function) or returned not in context._generators
+        ):
+            context.insert_generator(returned, self.generator, [library])
+        _KEPT_ALIVE.extend([own, *unset])
+        return compiler.compile_result(
+            typing_context=context.typing_context,
+            target_context=context,
+            entry_point=entry_point,
+            library=library,
+            fndesc=self.descriptor,
+            signature=self.signature,
+            environment=own,
+            type_annotation="# Loaded from numbaconf's cache.",
+            objectmode=self.is_object_mode,
+            lifted=(),
+            reload_init=[],
+        )
+
+
+_KEPT_ALIVE: list[Any] = []  # Machine code is never unloaded, and points at these environments.
+
+
+def define_deferred_types(known: Iterable[Any]) -> None:
+    """Give each deferred type its layout, as a compile would. Without one, a later one aborts."""
+    for each in known:
+        if isinstance(each, types.deferred_type) and each._define is not None:
+            _context().data_model_manager[each]._define()
+
+
+@singledispatch
+def linked_into(library: Any) -> list[Any]:
+    """The libraries whose code went straight into this one, but for Numba's fixed runtime."""
+    return [each for each in dict.fromkeys(library._linking_libraries) if each is not rtsys.library]
+
+
+@singledispatch
+def objects_linked_by(result: Any) -> tuple[Any, ...] | None:
+    """The Python objects that a caller links in with a compiled function; `None` if it is none."""
+    return () if isinstance(result, CompileResult | GeneratorLibrary) else None
+
+
+def _is_a_fixed_dtype(value: object) -> bool:
+    """Whether it is a dtype that nobody can change, as code that returns an array holds."""
+    return isinstance(value, np.dtype) and value.names is None
+
+
+def _context() -> Any:
+    return registry.cpu_target.target_context
+
+
+def _is_defined(symbol: str) -> bool:
+    """Whether this process has a symbol. LLVM ends it if given code that needs one it has not."""
+    return bool(
+        _context().codegen()._engine.is_symbol_defined(symbol) or llvm.address_of_symbol(symbol)
+    )

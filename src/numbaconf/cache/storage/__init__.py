@@ -1,0 +1,1 @@
+"""Entries on disk: their files, their compile locks, and their clean-up."""

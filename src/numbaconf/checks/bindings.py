@@ -1,0 +1,63 @@
+"""Accepted assignments, and the moments at which checks get to see them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from numbaconf.checks.registry import Checks
+from numbaconf.findings import Finding, Origin, Place, Rule, place_of
+from numbaconf.schema.setting import Setting
+from numbaconf.schema.target import Target
+
+
+class Binding(NamedTuple):
+    """An accepted assignment."""
+
+    value: Any
+    text: str  # What to put in the environment.
+    origin: Origin
+    native: bool = False  # Whether stock Numba or CUDA gets it right without us.
+    level: int = 0  # The rank of its source; those of one source share it.
+    is_pin: bool = False  # No one wrote it: it only holds a frozen default in place.
+
+    @property
+    def place(self) -> Place:
+        return place_of(self.origin)
+
+
+Bindings = Mapping[str, Binding]  # By variable.
+
+
+def texts_of(bindings: Bindings) -> dict[str, str]:
+    return {variable: binding.text for variable, binding in bindings.items()}
+
+
+def value_of(bindings: Bindings, variable: str, otherwise: Any = None) -> Any:
+    return bindings[variable].value if variable in bindings else otherwise
+
+
+def is_on(bindings: Bindings, *variables: str) -> bool:
+    return any(value_of(bindings, name) for name in variables)
+
+
+def found_at(bindings: Bindings, variable: str, rule: Rule, message: str, help: str) -> Finding:
+    """A finding about a variable, at the place that sets it, if any does."""
+    place = bindings[variable].place if variable in bindings else Place()
+    return rule.found(message, help, variable, place)
+
+
+class Given(NamedTuple):
+    """One value that has parsed."""
+
+    setting: Setting
+    value: Any
+    text: str
+    target: Target
+    place: Place
+
+    def breaks(self, rule: Rule, message: str, help: str) -> Finding:
+        return rule.found(message, help, self.setting.variable, self.place)
+
+
+each_value: Checks[Given] = Checks()  # Wherever it stands, in force or not.
+when_merged: Checks[Bindings] = Checks()  # Whatever the machine.
+before_running: Checks[Bindings] = Checks()  # On this machine; an error stops the job.

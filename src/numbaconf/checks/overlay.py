@@ -1,0 +1,153 @@
+"""Judges the assignments of one source, on their own."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from numbaconf.checks import names, values
+from numbaconf.checks.bindings import Binding, Given, each_value
+from numbaconf.checks.surprises import SURPRISING_VALUE
+from numbaconf.checks.unknown_names import unknown_name, variable_for
+from numbaconf.findings import Finding, Origin, any_fatal
+from numbaconf.loaders.assignment import Assignment, Form
+from numbaconf.loaders.config_file import DUPLICATE_KEY
+from numbaconf.schema.cuda_kinds import Unparsed
+from numbaconf.schema.kinds import Invalid, Items
+from numbaconf.schema.own_fields import TRUST
+from numbaconf.schema.registry import SETTINGS
+from numbaconf.schema.setting import Setting
+from numbaconf.schema.target import Target
+
+
+@dataclass
+class Overlay:
+    """What one source sets, and what is wrong with it."""
+
+    source: str
+    target: Target
+    bindings: dict[str, Binding] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    blanks: set[str] = field(default_factory=set)  # Variables that are given an empty value.
+
+    @classmethod
+    def check(cls, assignments: Iterable[Assignment], source: str, target: Target) -> "Overlay":
+        overlay = cls(source, target)
+        keys: dict[Setting, Assignment] = {}
+        twice: set[str | None] = set()
+        for assignment in assignments:
+            setting = names.identify(assignment)
+            if setting is None:
+                overlay._add_unknown(assignment)
+            elif assignment.form in (Form.VARIABLE, Form.ATTRIBUTE):
+                overlay._add(assignment, setting)  # A script may well set a variable twice.
+            elif (first := keys.setdefault(setting, assignment)) is assignment:
+                overlay._add(assignment, setting)
+            else:
+                overlay._add_duplicate(assignment, first, setting)
+                twice.add(setting.variable)
+        # Repairing the first would not settle which of the two is meant.
+        overlay.findings = [
+            replace(each, edit=None) if each.variable in twice else each
+            for each in overlay.findings
+        ]
+        return overlay
+
+    def tolerate_cuda(self, environ: Mapping[str, str]) -> None:
+        """An inherited CUDA_* value is often its platform's, and the driver accepts any text."""
+        cudas = {
+            name for name in environ.keys() & SETTINGS.keys() if SETTINGS[name].reader == "CUDA"
+        }
+        for name in cudas - self.blanks:
+            text = environ[name]
+            value = self.bindings[name].value if name in self.bindings else Unparsed(text)
+            self.bindings[name] = Binding(value, text, Origin(self.source, text), native=True)
+        for index, each in enumerate(self.findings):
+            if each.variable in cudas and each.severity == "error":
+                message = f"{each.message}; CUDA gets it unchanged"
+                self.findings[index] = SURPRISING_VALUE.found(message, each.help, each.variable)
+
+    @property
+    def _is_users_word(self) -> bool:
+        """Whether it is known before the search for a project's file, and may decide that."""
+        return not self.source.startswith(("project file", "profile", "env file", "override"))
+
+    def _add(self, assignment: Assignment, setting: Setting) -> None:
+        target = self.target
+        self._report(names.unread_setting(assignment, setting, target))
+        if not setting.is_read_by(target):
+            return
+        if setting.variable == TRUST and assignment.written and not self._is_users_word:
+            message = "trust counts only at the top of your own file, and in the environment"
+            place = assignment.name_place
+            self._report(SURPRISING_VALUE.found(message, "move it there", TRUST, place))
+            return
+        self._report(names.late_assignment(assignment, setting))
+        misread = self._report(names.misread_key(assignment, setting))
+        try:
+            value = values.intended(assignment, setting, target)
+        except Invalid as error:
+            self._report(values.invalid_value(assignment, setting, target, error))
+            return
+        if assignment.written is None:
+            return
+
+        text = setting.kind.join(assignment.written)
+        doubts = each_value.run(Given(setting, value, text, target, assignment.value_place))
+        self.findings += doubts
+        if any_fatal(doubts):
+            return
+
+        is_stock = assignment.form is Form.VARIABLE or (
+            assignment.form is Form.KEY and setting.attribute is not None
+        )
+        if value is None:
+            self.blanks.add(setting.variable)
+            self._report(values.misread_blank(assignment, setting, target) if is_stock else None)
+            return
+        if is_stock and setting.reader != "numbaconf":
+            misread |= self._report(values.misread_value(assignment, setting, value, target))
+        elif assignment.form is Form.ATTRIBUTE:
+            self._report(values.misread_attribute(assignment, setting, value, target))
+
+        origin = Origin(self.source, text, *assignment.value_place)
+        # A spelling that works is kept, so that numba.config holds what it would without us.
+        would_vanish = not text and sys.platform == "win32"
+        if would_vanish or not values.reads_as_meant(text, value, setting, target):
+            text = setting.kind.format(value)
+        native = is_stock and not misread and setting.reader != "numbaconf"
+        self.bindings[setting.variable] = Binding(value, text, origin, native)
+
+    def _add_unknown(self, assignment: Assignment) -> None:
+        variable = variable_for(assignment)
+        if not self.target.reads_unlisted(variable):
+            self._report(unknown_name(assignment))
+        elif assignment.written is not None:
+            written, loaded = assignment.written, assignment.loaded
+            text = str(int(loaded)) if isinstance(loaded, bool) else Items().join(written)
+            origin = Origin(self.source, text, *assignment.value_place)
+            self.bindings[variable] = Binding(
+                text, text, origin, assignment.form is not Form.OWN_KEY
+            )
+
+    def _add_duplicate(self, assignment: Assignment, first: Assignment, setting: Setting) -> None:
+        line = first.name_place.line
+        message = f"{setting.key} is given twice" + (f", first on line {line}" if line else "")
+        place = assignment.name_place
+        self._report(DUPLICATE_KEY.found(message, "keep one", setting.variable, place))
+
+    def _report(self, finding: Finding | None) -> bool:
+        if finding:
+            self.findings.append(finding)
+        return finding is not None
+
+
+def merge(overlays: Iterable[Overlay]) -> dict[str, Binding]:
+    """Stack overlays, weakest first; each binding remembers those beneath it."""
+    merged: dict[str, Binding] = {}
+    for level, overlay in enumerate(overlays):
+        for variable, binding in overlay.bindings.items():
+            origin = binding.origin
+            if beneath := merged.get(variable):
+                origin = replace(origin, overrode=beneath.origin)
+            merged[variable] = binding._replace(origin=origin, level=level)
+    return merged

@@ -1,0 +1,1 @@
+"""What numbaconf patches in other packages, and the events that it learns of in that way."""

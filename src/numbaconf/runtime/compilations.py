@@ -1,0 +1,70 @@
+"""A record of each function that this process has compiled or loaded under a cache mode."""
+
+import html
+import logging
+import os
+from collections import deque
+from typing import NamedTuple
+
+from numbaconf.findings import printable
+from numbaconf.patching.events import Compile, format_call
+
+logger = logging.getLogger("numbaconf.cache")
+
+_MOST_KEPT = 10_000
+_VERBS = {"hit": "loaded", "miss": "compiled", "off": "compiled"}
+
+
+class Compilation(NamedTuple):
+    """One signature of a function. The fields are those of `functions` in a trace."""
+
+    name: str
+    path: str
+    line: int
+    signature: str
+    seconds: float  # Without the time of the other functions in the record.
+    cache: str  # "hit", "miss" or "off".
+    reason: str | None  # None for a hit.
+
+    def __str__(self) -> str:
+        call = format_call(self.name, self.signature)
+        what = f"{_VERBS[self.cache]} {call} in {self.seconds:.3f} s"
+        why = f": {self.reason}" if self.reason else ""
+        return printable(f"{what} ({self.path}:{self.line}){why}")
+
+
+class Compilations(list[Compilation]):
+    """A list that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, cells: tuple[object, ...]) -> str:
+            return "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in cells)
+
+        rows = [row("th", ("Function", "Signature", "Cache", "Seconds", "Reason", "Place"))]
+        for each in self:
+            facts = each.name, each.signature, each.cache, f"{each.seconds:.3f}", each.reason or ""
+            rows.append(row("td", (*facts, f"{each.path}:{each.line}")))
+        return f"<table>{''.join(f'<tr>{each}</tr>' for each in rows)}</table>"
+
+
+_kept: deque[Compilation] = deque(maxlen=_MOST_KEPT)
+
+
+def compilations() -> Compilations:
+    """What this process has compiled or loaded under a cache mode, in the order that each ended.
+
+    Only the last 10,000 are kept. The time of Numba's own library counts towards its callers.
+    """
+    return Compilations(_kept.copy())
+
+
+def keep(done: Compile) -> None:
+    code = done.function.__code__
+    place = done.function.__qualname__, code.co_filename, code.co_firstlineno
+    compilation = Compilation(*place, done.signature, done.seconds, done.cache, done.reason)
+    _kept.append(compilation)
+    logger.info("%s", compilation)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_kept.clear)

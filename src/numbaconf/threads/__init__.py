@@ -1,0 +1,1 @@
+"""Keeps thread pools and worker processes within the budget."""

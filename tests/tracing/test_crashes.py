@@ -1,0 +1,138 @@
+"""What `config trace` says of a program that dies."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support import IS_WINDOWS, ROOT, needs_fork, needs_sh, needs_signals, run, thorough, write
+from test_trace import TRACE, found, trace
+
+from numbaconf.tracing.crashes import crashes_in
+from numbaconf.tracing.log import read_events
+from numbaconf.tracing.run import Run
+from numbaconf.tracing.supervised import Ending
+
+SEGFAULT = "import ctypes, os\nif {}:\n    ctypes.string_at(8)\nos.wait()"
+
+
+def test_a_write_past_the_end_in_compiled_code():
+    code = """
+        import numba, numpy
+        @numba.njit
+        def poke(values): values[2**44] = 1
+        poke(numpy.zeros(1))
+    """
+    report = trace(code, status=0xC0000005 if IS_WINDOWS else 139)
+    assert (report["signal"], found(report)) == (
+        "SIGSEGV",
+        {("fatal-signal", "poke(numpy.zeros(1))")},
+    )
+    assert "boundscheck: true" in report["findings"][0]["help"]
+
+
+@needs_fork
+def test_a_workers_crash_is_seen_though_the_program_succeeds():
+    report = trace(SEGFAULT.format("not os.fork()"))
+    assert (report["signal"], found(report)) == (None, {("fatal-signal", "ctypes.string_at(8)")})
+
+
+@needs_sh
+@thorough
+def test_a_crash_behind_a_shell_and_under_the_users_own_faulthandler():
+    write(SEGFAULT.format(True), "job.py")
+    script = '"$0" -X faulthandler job.py; exit $?'
+    told = run(*TRACE, "sh", "-c", script, sys.executable, check=False).stderr
+    assert "Fatal Python error" in told
+    assert "the program died of SIGSEGV" in told
+
+
+def test_a_crash_in_a_file_whose_name_is_not_ascii():
+    job = write("import faulthandler\nfaulthandler._sigsegv()", "données-数.py")
+    options = {"check": False, "encoding": "utf-8", "env": os.environ | {"PYTHONUTF8": "1"}}
+    assert "données-数.py:2: " in run(*TRACE, sys.executable, job, **options).stderr
+
+
+@pytest.mark.parametrize(
+    ("returncode", "step"),
+    [
+        pytest.param(-9, "memory", marks=needs_signals),
+        pytest.param(-5, "boundscheck", marks=needs_signals),
+        (-4, "CPU"),
+        (-15, "scheduler"),
+        (0xC0000005, "boundscheck"),
+        pytest.param(-13, None, marks=needs_signals),
+        (1, None),
+    ],
+)
+def test_each_signal_has_its_next_step(project, returncode, step):
+    steps = [each.help for each in crashes_in(Run(Ending(returncode, 1), read_events(project)))]
+    assert [step in each for each in steps] == ([True] if step else [])
+
+
+@pytest.mark.parametrize(
+    ("code", "rule", "line", "step"),
+    [
+        (
+            "@numba.njit\ndef f():\n    return open\nf()",
+            "numba-error",
+            "return open",
+            "disable_jit",
+        ),
+        (
+            "numba.config.THREADING_LAYER = 'tbb'\nnumba.get_num_threads()",
+            "numba-error",
+            "numba.get_num_threads()",
+            "config doctor says which",
+        ),
+        (
+            "@numba.njit\ndef f(n): numba.set_num_threads(n)\nf(999)",
+            "refused-thread-count",
+            "f(999)",
+            "min(",
+        ),
+        (
+            "from numba import set_num_threads as use\ntry: use(999)\nexcept ValueError: 1 / 0",
+            "refused-thread-count",
+            "try: use(999)",
+            "min(",
+        ),
+    ],
+)
+@thorough
+def test_an_error_of_numbas_is_shown_at_its_line(code, rule, line, step):
+    report = trace(f"import numba\n{code}", status=1)
+    assert found(report) == {(rule, line)}
+    assert step in report["findings"][0]["help"]
+
+
+@thorough
+def test_an_error_that_was_caught_did_not_end_the_program():
+    code = """
+        import code, numba
+        code.InteractiveInterpreter(globals()).runsource("numba.typeof(code.InteractiveConsole)")
+    """
+    assert found(trace(code)) == set()
+
+
+@pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
+@thorough
+def test_the_guide_to_crashes_reaches_the_line():
+    blocks = re.findall(r"```(\w*)\n(.*?)```", (ROOT / "docs/crashes.md").read_text(), re.S)
+    for language, text in blocks:
+        if language in ("python", "yaml"):
+            write(text, text.split()[1])
+    environ = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    traced, stack, checked, in_python, in_gdb = (
+        run("sh", "-c", f"exec 2>&1; {text}", env=environ, check=False).stdout
+        for language, text in blocks
+        if language == "sh"
+    )
+    shown_trace, shown_gdb = (text for language, text in blocks if not language)
+    assert shown_trace in traced
+    assert 'job.py", line 13' in stack
+    assert "IndexError: index is out of bounds" in checked
+    assert 'job.py", line 9, in histogram' in in_python
+    assert shown_gdb.partition(" at ")[2] in in_gdb
