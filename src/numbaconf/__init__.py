@@ -3,9 +3,9 @@
 PYTEST_DONT_REWRITE: numbaconf.pth imports this before pytest can, which pytest would warn of.
 """
 
-from numbaconf.startup import on_first_use
+from numbaconf.startup import VERSION, on_first_use
 
-__version__ = "0.2.0"
+__version__ = VERSION
 
 TYPE_CHECKING = False  # Importing typing would cost more than all of this module.
 if TYPE_CHECKING:

@@ -78,7 +78,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
 
 def _compilations() -> list[numbaconf.Compilation] | None:
     """What this process has compiled or loaded, or `None` if it has never had a cache mode."""
-    if "numbaconf.cache.code_cache" not in sys.modules:
+    if "numbaconf.runtime.code_cache" not in sys.modules:
         return None
     done = numbaconf.compilations()
     return done if done or numbaconf.current().values["NUMBACONF_CACHE_MODE"] else None
@@ -100,7 +100,7 @@ def numba_config() -> Iterator[Callable[..., numbaconf.Config]]:
 
     def apply(**settings: Any) -> numbaconf.Config:
         from numbaconf.config.isolation import CODE_CHANGING, ISOLATE
-        from numbaconf.config.resolve import texts_for
+        from numbaconf.config.stack import texts_for
 
         try:
             variables = texts_for(settings).keys()

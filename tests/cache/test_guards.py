@@ -776,7 +776,8 @@ def test_loading_imports_no_package_that_the_program_has_not(start):
     write("print('imported')\nclass Kind: ...", "elsewhere.py")
     code = """
         import sys, elsewhere
-        from numbaconf.cache.serialize.pickling import Known, Unusable
+        from numbaconf.cache.serialize.pickling import Known
+        from numbaconf.cache.errors import Unusable
         stored = [Known().dumps(each) for each in (elsewhere, elsewhere.Kind)]
         del sys.modules["elsewhere"]
         for each in stored:

@@ -13,7 +13,7 @@ PROGRAM = """
     njit(**options)(make(variable))(argument)
 """
 CHANGES = {
-    "numbaconf.__version__ = '9'": "the release of numbaconf",
+    "sys.modules['numbaconf.runtime.code_cache'].VERSION = '9'": "the release of numbaconf",
     "sys.version_info = (*sys.version_info[:2], 99, 'final', 0)": "the release of Python",
     "sysconfig.get_config_vars()['EXT_SUFFIX'] = '.t.so'": "the build of Python",
     "numba.__version__ = '9'": "the release of Numba",

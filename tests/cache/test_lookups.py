@@ -35,7 +35,7 @@ def test_modes(start, store, mode, outcomes, numbas_files):
 
 def test_without_a_mode_nothing_of_the_cache_is_imported():
     code = "import numbaconf, numba, sys; numbaconf.reload_config(); print(*sys.modules)"
-    assert "numbaconf.cache.code_cache" not in python(code).stdout.split()
+    assert "numbaconf.runtime.code_cache" not in python(code).stdout.split()
 
 
 def test_a_mode_does_not_import_numba():

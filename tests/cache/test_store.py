@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from support import IS_WINDOWS, not_on_windows, write
 
-from numbaconf.cache.storage.store import Address, Damaged, Store, Unsafe
+from numbaconf.cache.errors import Damaged
+from numbaconf.cache.storage.store import Address, Store, Unsafe
 
 TWO = "f, g = njit(lambda: 1, cache=True), njit(lambda: 2, cache=True)\nprint(f(), g())"
 as_root = pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="needs to change user")

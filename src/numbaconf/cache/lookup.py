@@ -10,24 +10,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from numbaconf.cache.errors import Damaged, Uncacheable, Unusable
+from numbaconf.cache.frames import FRAMES, Circular, Frame, Refusal
+from numbaconf.cache.guards.call_stack import as_the_caller
 from numbaconf.cache.guards.extensions import EXTENSIONS
-from numbaconf.cache.guards.frames import FRAMES, Circular, Frame, Refusal
-from numbaconf.cache.guards.inheritance import as_the_caller
 from numbaconf.cache.guards.manifest import Changed, Manifest
 from numbaconf.cache.guards.record import BUILDS, Build, Record, record_of, store_callees
 from numbaconf.cache.hooks.slots import Answer, Slot, load_with_numba
 from numbaconf.cache.keys import compilers
 from numbaconf.cache.keys.explanation import header_for, why_missed
 from numbaconf.cache.keys.fingerprint import digest_of, fingerprint
-from numbaconf.cache.keys.introspection import Uncacheable
 from numbaconf.cache.keys.key import Key, check_source, key_for
-from numbaconf.cache.policy import Outcome, Policy
+from numbaconf.cache.options import Outcome
+from numbaconf.cache.policy import Policy
 from numbaconf.cache.serialize import machine_code
-from numbaconf.cache.serialize.machine_code import Library, Unusable
+from numbaconf.cache.serialize.machine_code import Library
 from numbaconf.cache.serialize.pickling import Known
 from numbaconf.cache.storage import locks
-from numbaconf.cache.storage.store import KEY_LENGTH, Address, Damaged, Store
-from numbaconf.findings import CacheMissError
+from numbaconf.cache.storage.store import KEY_LENGTH, Address, Store
 from numbaconf.patching.events import NEVER_ASKED, format_signature
 from numbaconf.patching.provenance import is_numbas, module_of
 
@@ -54,7 +54,7 @@ class FunctionCache:
         return self.policy.mode is not None
 
     def folder(self) -> str:
-        return str(self.policy.store.folder)
+        return str(self.policy.options.store.folder)
 
     def loaded_as(self, library: Any) -> tuple[Any, ...]:
         return BUILDS.get(library, Build()).loaded_as
@@ -81,7 +81,7 @@ class FunctionCache:
             with self.guarded():
                 self.write(address, {}, pickle.dumps(Library.of(library)))
 
-        for store in self.policy.stores:
+        for store in self.policy.options.stores:
             with self.guarded():
                 if entry := store.read(address):
                     return pickle.loads(entry[1]).load(), None
@@ -93,16 +93,14 @@ class FunctionCache:
             build.record = record_of(frame.steps or [], library, (), {})
 
     def write(self, address: Address, header: dict[str, Any], payload: bytes) -> None:
-        self.policy.store.write(address, header, payload, self.policy.max_size)
-        _log("saved to", self.policy.store.path(address))
+        self.policy.options.store.write(address, header, payload, self.policy.options.max_size)
+        _log("saved to", self.policy.options.store.path(address))
 
     @contextmanager
     def guarded(self, build: Build | None = None) -> Iterator[None]:
         """Keep a fault of the cache's from the program, and note it on the build that it spoils."""
         try:
             yield
-        except CacheMissError:
-            raise
         except (Uncacheable, Unusable, Damaged) as error:
             if build:
                 build.refusal = error.with_traceback(None)
@@ -182,7 +180,7 @@ class Lookup:
         for name in _WATCH_THE_COMPILER:
             if settings.get(name) and settings[name] != "none":
                 return f"numba.config.{name} is on, which needs a compile"
-        if not self._frame.is_numbas and self._policy.skips(module_of(self._function)):
+        if not self._frame.is_numbas and self._policy.options.skips(module_of(self._function)):
             self._frame.on_compiled = self._refuse_callers
             return "its module is in cache.skip"
         return None
@@ -196,9 +194,11 @@ class Lookup:
         frame.arguments = compilers.split_signature(self._signature)[0]
         self.flags = self._compiler.flags()
         self._build.flags = compilers.format_flags(self.flags)
-        if frame.is_numbas and (not is_all or self._policy.skips("numba")):
+        if frame.is_numbas and (not is_all or self._policy.options.skips("numba")):
             return
-        self.key = key_for(self._compiler, self._signature, self.flags)
+        self.key = key_for(
+            self._compiler, self._signature, self.flags, self._policy.options.release
+        )
         if self._compiler.is_a_ufunc:
             # Loops are named after their kernel, so two ufuncs must not share one.
             self._cache.ufunc_counts[self.key.digest] += 1
@@ -223,7 +223,7 @@ class Lookup:
         script = (
             Path(self._function.__code__.co_filename).stem if own.package == _SCRIPT else _SCRIPT
         )
-        for store in self._policy.stores:
+        for store in self._policy.options.stores:
             yield store, own
             if not self._frame.is_numbas:
                 yield store, self._address(script)
@@ -259,8 +259,6 @@ class Lookup:
             if error.frame is not self._frame:
                 raise
             failure = "something that it calls needs its types, as a recursion does"
-        except CacheMissError:
-            raise
         except Exception as error:
             self._policy.fault(error)
             failure = f"its entry could not be loaded: {error}"
@@ -292,7 +290,7 @@ class Lookup:
     def _wait_for_lock(self) -> bool:
         """Wait while another process compiles this. Returns whether it is worth looking again."""
         try:
-            path = self._policy.store.lock_path(self._address())
+            path = self._policy.options.store.lock_path(self._address())
         except OSError:  # Writing the entry will report it.
             return False
         self._lock = self._frame.cleanup.enter_context(locks.CompileLock(path))
@@ -318,7 +316,13 @@ class Lookup:
         if self._lock and self._lock.refusal:
             return f"last time, it could not be cached because {self._lock.refusal}"
         headers = (header for store, start in self._places() for header in store.siblings(start))
-        why = why_missed(self._function, self.key, format_signature(self._signature), headers)
+        why = why_missed(
+            self._function,
+            self.key,
+            format_signature(self._signature),
+            headers,
+            self._policy.options.setting_names,
+        )
         self._build.change = why.text if why.is_a_change else None
         return why.text
 

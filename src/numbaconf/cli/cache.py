@@ -10,13 +10,14 @@ from typing import Any
 
 import click
 
-from numbaconf.cache.storage import cleanup
-from numbaconf.cache.storage.store import File, Store, layers_of
+from numbaconf.cache.storage.store import File, Store
+from numbaconf.cli import cache_files
 from numbaconf.cli.options import Command, configuration, format_option, source_options
 from numbaconf.cli.terminal import counted, note, print_table
 from numbaconf.config.config import Config
 from numbaconf.config.isolation import mode_in
 from numbaconf.findings import printable
+from numbaconf.runtime.code_cache import options_for
 
 _MAX_SIZE = "NUMBACONF_CACHE_MAX_SIZE"
 _NUMBAS_LIBRARY = "numba"  # The package under which its sort, strings and so on are filed.
@@ -43,16 +44,16 @@ _yes = click.option("--yes", "-y", is_flag=True, help="Delete without asking.")
 def info(paths: tuple[Path, ...], format: str, **selection: Any) -> None:
     """Show the cache's place and size, and its entries by package, or those under PATHS."""
     config = configuration(None, selection)
-    contents, (store, numbas) = _contents(config, paths), cleanup.folders_of(config)
+    contents, (store, numbas) = _contents(config, paths), cache_files.folders_of(config)
     by_package = defaultdict(list)
     for file in contents.ours:
         by_package[file.package].append(file)
     library = by_package.pop(_NUMBAS_LIBRARY, [])
-    layers = [] if paths else [(each, each.files()) for each in layers_of(config)]
+    layers = [] if paths else [(each, each.files()) for each in options_for(config).layers]
     packages = sorted(by_package.items(), key=lambda each: (-_size(each[1]), each[0]))
     places = [str(path) for path in paths]
     mode, max_size = mode_in(config.values), config.values[_MAX_SIZE]
-    theirs = places or [str(each) for each in cleanup.folders_holding(contents.numbas, numbas)]
+    theirs = places or [str(each) for each in cache_files.folders_holding(contents.numbas, numbas)]
     if format == "json":
         report = {
             "mode": mode,
@@ -89,7 +90,7 @@ def _layer_as_json(layer: Store, files: list[File]) -> dict[str, object]:
     return {
         "path": str(layer.folder),
         "exists": os.path.isdir(layer.folder),
-        "danger": cleanup.danger_in(layer),
+        "danger": cache_files.danger_in(layer),
         "entries": len(files),
         "size": _size(files),
     }
@@ -98,7 +99,7 @@ def _layer_as_json(layer: Store, files: list[File]) -> dict[str, object]:
 def _layer_as_text(layer: Store, files: list[File]) -> str:
     if not os.path.isdir(layer.folder):
         return f"{layer.folder} is missing, and is skipped"
-    danger = cleanup.danger_in(layer)
+    danger = cache_files.danger_in(layer)
     return f"{_amount(files)}, in {layer.folder}" + (
         f"; not used, since {danger}" if danger else ""
     )
@@ -125,10 +126,10 @@ def _age_in_seconds(text: object) -> int:
 def prune(paths: tuple[Path, ...], seconds: int, yes: bool, **selection: Any) -> None:
     """Delete what is old, unfinished or beyond cache.max_size, in the cache or under PATHS."""
     config = configuration(None, selection)
-    may_isolate = bool(paths) or cleanup.may_isolate(config)
+    may_isolate = bool(paths) or cache_files.may_isolate(config)
     max_size = config.values[_MAX_SIZE]
-    contents = cleanup.without_layers(_contents(config, paths), config)
-    _delete(cleanup.prunable(contents, seconds, max_size, may_isolate), yes)
+    contents = cache_files.without_layers(_contents(config, paths), config)
+    _delete(cache_files.prunable(contents, seconds, max_size, may_isolate), yes)
 
 
 @cache.command()
@@ -137,12 +138,12 @@ def prune(paths: tuple[Path, ...], seconds: int, yes: bool, **selection: Any) ->
 def clear(paths: tuple[Path, ...], yes: bool, **selection: Any) -> None:
     """Delete every cache file of ours, Numba's and its CUDA packages', or those under PATHS."""
     config = configuration(None, selection)
-    contents = cleanup.without_layers(_contents(config, paths), config)
+    contents = cache_files.without_layers(_contents(config, paths), config)
     _delete([*contents.ours, *contents.numbas], yes)
 
 
-def _contents(config: Config, paths: tuple[Path, ...]) -> cleanup.Contents:
-    return cleanup.contents_under(paths) if paths else cleanup.contents_for(config)
+def _contents(config: Config, paths: tuple[Path, ...]) -> cache_files.Contents:
+    return cache_files.contents_under(paths) if paths else cache_files.contents_for(config)
 
 
 def _delete(files: list[File], yes: bool) -> None:
@@ -152,7 +153,7 @@ def _delete(files: list[File], yes: bool) -> None:
     if not yes:
         place = os.path.commonpath([file.path.parent for file in files])
         click.confirm(printable(f"Delete {_amount(files)}, under {place}?"), abort=True)
-    errors = cleanup.delete(files)
+    errors = cache_files.delete(files)
     click.echo(f"Deleted {_amount([file for file in files if not file.path.exists()])}.")
     if errors:
         note(f"error: {counted(len(errors), 'file')} could not be deleted: {errors[0]}")

@@ -12,10 +12,10 @@ from typing import Any
 import click
 import psutil
 
-from numbaconf.cache.storage.cleanup import places_in_use
 from numbaconf.checks.host.devices import visible
 from numbaconf.checks.host.trial import Trial
 from numbaconf.cli import report
+from numbaconf.cli.cache_files import places_in_use
 from numbaconf.cli.options import (
     EXISTING_FILE,
     described_machine,

@@ -25,7 +25,7 @@ from numbaconf.config.activation import activation
 from numbaconf.config.budget import Share
 from numbaconf.config.config import Config
 from numbaconf.config.diff import display
-from numbaconf.config.resolve import profile_names
+from numbaconf.config.stack import profile_names
 from numbaconf.findings import printable, quoted
 from numbaconf.schema.registry import SECTIONS, SETTINGS, key_of
 from numbaconf.schema.target import Target, importable

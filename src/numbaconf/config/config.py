@@ -1,46 +1,37 @@
 """`Config`: one whole configuration, with its values, their origins and its findings."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from numbaconf.checks.bindings import Binding, Bindings, before_running, is_on, texts_of
-from numbaconf.checks.files import CheckedFile, unsilenced
-from numbaconf.config.budget import Share, budget, count_in
+from numbaconf.checks.bindings import before_running, texts_of
+from numbaconf.checks.files import unsilenced
+from numbaconf.config.budget import count_in
 from numbaconf.config.diff import NO_CHANGES, Change, Diff, display, html_table
 from numbaconf.config.exports import Exports, differences
-from numbaconf.config.isolation import CACHE_DIR, CACHE_MODE, ISOLATE, isolated_folder
+from numbaconf.config.merged import Merged
 from numbaconf.config.paths import beside_their_files
-from numbaconf.config.sources import PROFILE, Sources, our_variables
-from numbaconf.findings import ConfigError, Finding, Origin, any_fatal
+from numbaconf.config.sources import PROFILE, our_variables
+from numbaconf.findings import ConfigError, Finding, Origin
 from numbaconf.loaders.config_file import FILE_NAME
 from numbaconf.machine.cores import default_threads
-from numbaconf.schema.registry import BY_ATTRIBUTE, BY_KEY, SETTINGS, find_setting, with_defaults
-from numbaconf.schema.target import Target, importable
+from numbaconf.schema.registry import BY_ATTRIBUTE, BY_KEY, SETTINGS, find_setting
+from numbaconf.schema.target import importable
 
 if TYPE_CHECKING:
-    from numbaconf import Settings
+    from numbaconf.config.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
-class Config:
+class Config(Merged):
     """One whole configuration. It never changes; a reload makes a new one.
 
     `settings`, `findings`, `pending`, `origin` and `as_numba` are public.
     """
 
-    sources: Sources
-    target: Target
-    written: Bindings  # What the sources say.
-    bindings: Bindings  # That, and what we work out from it.
-    findings: tuple[Finding, ...] = ()
     pending: Diff = NO_CHANGES  # The changes that wait for a restart.
-    documents: tuple[CheckedFile, ...] = ()
-    pools: Mapping[str, int] = field(default_factory=dict)  # By BLAS's or OpenMP's variable.
-    share: Share | None = None  # Of the cores, if any count depends on it.
 
     def __repr__(self) -> str:
         given = ", ".join(f"{name}={binding.text!r}" for name, binding in self.bindings.items())
@@ -57,8 +48,9 @@ class Config:
     @cached_property
     def settings(self) -> "Settings":
         """Every setting, typed, under the name of its YAML key."""
-        typed = import_module("numbaconf.config.settings")  # Loads pydantic, which is slow.
-        return typed.settings_of(self)  # type: ignore[no-any-return]
+        from numbaconf.config.settings import settings_of  # It loads pydantic, which is slow.
+
+        return settings_of(self)
 
     def origin(self, name: str) -> Origin:
         """Where a setting's value comes from; `name` is its key or its variable."""
@@ -96,12 +88,6 @@ class Config:
         attributes["RUNNING_UNDER_PROFILER"] = "VS_PROFILER" in self.sources.environ
         return attributes
 
-    @cached_property
-    def values(self) -> dict[str, Any]:
-        """The value of every setting that the target reads, by variable."""
-        given = {variable: binding.value for variable, binding in self.bindings.items()}
-        return with_defaults(given, self.target, self.sources.environ)
-
     @property
     def texts(self) -> dict[str, str]:
         """The configuration as environment variables."""
@@ -129,27 +115,6 @@ class Config:
     def variables_to_change(self, environ: Mapping[str, str]) -> dict[str, str | None]:
         """Return what to set or unset in an environment, to run a command under this."""
         return differences(our_variables(environ), self.exports.over(self.sources.environ))
-
-    def with_written(self, written: Mapping[str, Binding | None]) -> "Config":
-        """The same but for these bindings, of which `None` is unset, and what follows from them."""
-        bindings = {
-            name: binding for name, binding in {**self.written, **written}.items() if binding
-        }
-        share, counts, pools = budget(bindings, self.sources)
-        config = replace(
-            self, written=bindings, bindings=bindings | counts, pools=pools, share=share
-        )
-        if is_on(bindings, ISOLATE) and not is_on(bindings, CACHE_MODE):  # Its keys need no help.
-            folder = isolated_folder(bindings, config.values)
-            if folder:
-                return replace(config, bindings={**config.bindings, CACHE_DIR: folder})
-        return config
-
-    def usable(self) -> "Config":
-        """Raise `ConfigError` if something has no single meaning."""
-        if any_fatal(self.findings):
-            raise ConfigError(self.findings)
-        return self
 
     def runnable(self) -> "Config":
         """Also raise for what would kill a job on this machine. Whatever starts one asks this."""

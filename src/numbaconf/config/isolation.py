@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 
 from numbaconf.checks.bindings import Binding, Bindings
 from numbaconf.findings import Origin
+from numbaconf.schema.own_fields import CacheMode
 from numbaconf.schema.registry import SETTINGS
 
 ISOLATE, CACHE_DIR = "NUMBACONF_ISOLATE_CACHE", "NUMBA_CACHE_DIR"
@@ -22,7 +23,7 @@ ISOLATED_NAME = re.compile(r"isolated-[0-9a-f]{12}")
 CODE_CHANGING = {name: setting for name, setting in SETTINGS.items() if setting.changes_code}
 
 
-def mode_in(values: Mapping[str, Any]) -> str | None:
+def mode_in(values: Mapping[str, Any]) -> CacheMode | None:
     """The cache mode that some settings come to, or `None` if Numba's own cache is in charge."""
     return values.get(CACHE_MODE) or ("requested" if values.get(ISOLATE) else None)
 

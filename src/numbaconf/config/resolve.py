@@ -1,28 +1,17 @@
-"""The one way from sources to a `Config`: check each source on its own, then stack them."""
+"""The one way from sources to a `Config`."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
 
-from numbaconf.checks.bindings import when_merged
-from numbaconf.checks.files import CheckedFile, unknown_profile, unsilenced
-from numbaconf.checks.overlay import Overlay, merge
-from numbaconf.checks.unknown_names import is_about_own_variable
-from numbaconf.checks.values import MISREAD_VALUE
+from numbaconf.checks.overlay import Overlay
 from numbaconf.config.config import Config
 from numbaconf.config.exports import Exports
-from numbaconf.config.paths import beside_their_files, without_untrusted
-from numbaconf.config.sources import FILE, Contents, Sources
+from numbaconf.config.sources import FILE, Sources
 from numbaconf.config.warn import warn_of
-from numbaconf.findings import ConfigError, Finding, any_ends_reading, any_fatal
-from numbaconf.loaders.assignment import Assignment, Form, from_environment
-from numbaconf.loaders.text import TextFile, unreadable
+from numbaconf.loaders.assignment import from_environment
+from numbaconf.loaders.text import unreadable
 from numbaconf.machine import launchers
-from numbaconf.schema.kinds import as_written
-from numbaconf.schema.registry import SECTIONS, find_setting
 from numbaconf.schema.target import Target
 
 
@@ -54,19 +43,7 @@ def resolve(sources: Sources, target: Target | None = None, strict: bool = False
 
     Unless `strict`, a wrong CUDA_* value in the environment is only a warning.
     """
-    stack = _Stack(sources, target or Target.named(None), strict)
-    dropped = {name for name, text in sources.overrides.items() if text is None}
-    written = {
-        name: binding for name, binding in merge(stack.overlays).items() if name not in dropped
-    }
-    written |= beside_their_files(written, sources.directory)
-    written, untrusted = without_untrusted(written, sources.trust)
-    found = [*sources.untrusted, *stack.findings, *untrusted, *when_merged.run(written)]
-    found = unsilenced(found, *stack.files)
-    found = [each for each in found if not is_about_own_variable(each, sources.own_variables)]
-    findings = tuple(dict.fromkeys(found))
-    config = Config(sources, stack.target, {}, {}, findings, documents=stack.documents)
-    return config.with_written(written)
+    return Config.of(sources, target, strict)
 
 
 def as_inherited(sources: Sources, parents: Exports | None) -> Config:
@@ -78,103 +55,3 @@ def as_inherited(sources: Sources, parents: Exports | None) -> Config:
     }
     bindings = Overlay.check(from_environment(exported), "inherited", config.target).bindings
     return replace(config.with_written(bindings), findings=())
-
-
-def profile_names(chosen: str, known: Collection[str] = ()) -> list[str]:
-    """Split `ci,debug`, unless a profile is called just that. A repeated one counts where last."""
-    names = [chosen] if chosen in known else [each.strip() for each in chosen.split(",")]
-    return list(dict.fromkeys(filter(None, reversed(names))))[::-1]
-
-
-def texts_for(keywords: Mapping[str, Any]) -> dict[str, str | None]:
-    """Check settings that are given in code, and spell them as overrides."""
-    named = dict(keywords)
-    for section in SECTIONS:
-        if isinstance(named.get(section), Mapping):
-            named |= {f"{section}.{key}": value for key, value in named.pop(section).items()}
-    assignments = [
-        Assignment(name, None if value is None else as_written(value), Form.OWN_KEY, loaded=value)
-        for name, value in named.items()
-    ]
-    overlay = Overlay.check(assignments, "override", Target.named(None))
-    if any_fatal(overlay.findings):
-        raise ConfigError(overlay.findings)
-    unset = {each.variable: None for each in map(find_setting, named) if each}
-    return unset | {variable: binding.origin.text for variable, binding in overlay.bindings.items()}
-
-
-class _Stack:
-    """The overlays of a configuration, weakest first, and all that is wrong with any of them."""
-
-    def __init__(self, sources: Sources, target: Target, strict: bool) -> None:
-        self.sources, self.target = sources, target
-        self.files: list[TextFile] = []
-        self.findings: list[Finding] = []
-        self.documents = tuple(self.read_documents())
-        self.overlays = [document.top for document in self.documents]
-        known = [name for document in self.documents for name in document.profiles]
-        for name in profile_names(sources.profile, known):
-            self.add_profile(name, known)
-        for path in sources.env_files:
-            self.add_env_file(path)
-        environment = Overlay.check(from_environment(sources.environ), "environment", target)
-        if not strict:
-            environment.tolerate_cuda(sources.environ)
-        self.overlays.append(environment)
-        self.findings += (*environment.findings, *self.hidden_by_blanks(environment))
-        overrides = sources.overrides.items()
-        self.add([Assignment(name, text, Form.OWN_KEY) for name, text in overrides], "override")
-
-    def read_documents(self) -> Iterator[CheckedFile]:
-        sources = self.sources
-        for path in filter(None, dict.fromkeys([sources.user_file, sources.project_file])):
-            if sources.files[path] is None and path != sources.project_file:
-                continue
-            try:
-                checked = _checked(
-                    path, sources.files[path], self.target, path == sources.user_file
-                )
-            except ConfigError as error:
-                self.findings += error.findings
-            else:
-                self.files.append(checked.file)
-                self.findings += checked.findings
-                yield checked
-
-    def add_profile(self, name: str, known: list[str]) -> None:
-        self.overlays += (each.profiles[name] for each in self.documents if name in each.profiles)
-        if name not in known and not any_ends_reading(self.findings):
-            self.findings.append(unknown_profile(name, known))
-
-    def add_env_file(self, path: str) -> None:
-        from numbaconf.loaders.formats.dotenv_file import load_dotenv  # Few programs have one.
-
-        assignments: list[Assignment] = []
-        try:
-            self.files.append(_decoded(path, self.sources.files[path]))
-            assignments += load_dotenv(self.files[-1], self.sources.expansions)
-        except ConfigError as error:
-            self.findings += error.findings
-        self.add(assignments, "env file")
-
-    def add(self, assignments: list[Assignment], source: str) -> None:
-        self.overlays.append(Overlay.check(assignments, source, self.target))
-        self.findings += self.overlays[-1].findings
-
-    def hidden_by_blanks(self, environment: Overlay) -> Iterator[Finding]:
-        tops = (document.top.bindings for document in self.documents)
-        native = {name for bindings in tops for name in bindings if bindings[name].native}
-        for name in sorted(environment.blanks & native):
-            message = f"for stock Numba, the empty {name} hides the value in the file"
-            yield MISREAD_VALUE.found(message, f"unset {name}", name)
-
-
-@lru_cache(maxsize=2)  # The user's file and the project's.
-def _checked(path: str, contents: Contents, target: Target, is_users: bool) -> CheckedFile:
-    return CheckedFile.check(_decoded(path, contents), target, is_users)
-
-
-def _decoded(path: str, contents: Contents) -> TextFile:
-    if not isinstance(contents, bytes):
-        raise ConfigError(contents) if contents else unreadable(path)
-    return TextFile.decode(Path(path), contents)

@@ -22,9 +22,9 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
-from numbaconf.config.config import Config
-from numbaconf.config.resolve import resolve, texts_for
+from numbaconf.config.merged import Merged
 from numbaconf.config.sources import Sources
+from numbaconf.config.stack import texts_for
 from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_fatal
 from numbaconf.schema.cuda_kinds import Unparsed
@@ -128,7 +128,7 @@ class _Source(PydanticBaseSettingsSource):
             },
             own_variables=(*sources.own_variables, *own),
         )
-        config = resolve(sources).usable()
+        config = Merged.of(sources).usable()
         # A dump names every field, even those that this release has dropped.
         idle = {s.variable for key, s in BY_KEY.items() if key in given and given[key] == s.default}
         warn_of(each for each in config.findings if each.variable not in idle)
@@ -143,7 +143,7 @@ class _Source(PydanticBaseSettingsSource):
             raise ValidationError.from_exception_data(self.settings_cls.__name__, faults) from None
 
 
-def settings_of(config: Config) -> Settings:
+def settings_of(config: Merged) -> Settings:
     """A configuration's values, which have been checked already, as a model."""
     fields, given = _by_key(config.values), _by_key(config.bindings)
     for name, model in _MODELS.items():

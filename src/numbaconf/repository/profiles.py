@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from numbaconf.checks.files import CheckedFile, unknown_profile, unsilenced
-from numbaconf.config.resolve import profile_names
 from numbaconf.config.sources import FILE, contents, search_path
+from numbaconf.config.stack import profile_names
 from numbaconf.findings import Finding, any_ends_reading
 from numbaconf.loaders.assignment import PROFILE_VARIABLE, Assignment, Form
 from numbaconf.loaders.config_file import FILE_NAME, load_config

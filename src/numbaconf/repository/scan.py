@@ -17,8 +17,8 @@ from numbaconf.checks.files import (
     unsilenced,
 )
 from numbaconf.checks.overlay import Overlay, merge
-from numbaconf.config.resolve import profile_names
 from numbaconf.config.sources import user_file_path
+from numbaconf.config.stack import profile_names
 from numbaconf.findings import ConfigError, Finding, short_path
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.config_file import FILE_NAME

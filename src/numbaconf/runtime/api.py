@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from numbaconf.config.config import Config
 from numbaconf.config.diff import Diff
-from numbaconf.config.resolve import texts_for
+from numbaconf.config.stack import texts_for
 from numbaconf.runtime.block import Block
 from numbaconf.runtime.runtime import RUNTIME
 from numbaconf.runtime.watcher import Watcher

@@ -40,8 +40,8 @@ from numbaconf.threads.pools import Pools, load_tbb_if_needed
 from numbaconf.threads.workers import follow_workers
 
 if TYPE_CHECKING:
-    from numbaconf.cache.code_cache import CodeCache
-    from numbaconf.cache.policy import Report
+    from numbaconf.cache.options import Report
+    from numbaconf.runtime.code_cache import CodeCache
 
 # Comparing the mapping behind os.environ takes under a microsecond; decoding it, dozens.
 _RAW_ENVIRON: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
@@ -77,7 +77,7 @@ class Runtime:
         self._cache_guard = CacheGuard(
             self.numba,
             lambda: self.config,
-            lambda: bool(self._code_cache and self._code_cache.policy.stays_isolated()),
+            lambda: bool(self._code_cache and self._code_cache.stays_isolated()),
         )
         self.numba.follow(self._owns_file, self._before_numba_reads)
         follow_workers(self)
@@ -89,7 +89,7 @@ class Runtime:
 
     def code_cache(self) -> "CodeCache":
         """Return our cache. The first call installs it, and `cache.mode` then steers it."""
-        from numbaconf.cache.code_cache import CodeCache  # Most programs never need it.
+        from numbaconf.runtime.code_cache import CodeCache  # Most programs never need it.
 
         if self._code_cache is None:
             self._code_cache = CodeCache(lambda: self.config, self.cache_listeners)

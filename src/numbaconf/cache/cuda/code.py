@@ -17,10 +17,9 @@ from numba.cuda import codegen, compiler, dispatcher, launchconfig
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
 
-from numbaconf.cache.guards.frames import Frame, entered
-from numbaconf.cache.keys.introspection import Uncacheable
+from numbaconf.cache.errors import Uncacheable, Unusable
+from numbaconf.cache.frames import Frame, entered
 from numbaconf.cache.serialize import machine_code
-from numbaconf.cache.serialize.machine_code import Unusable
 from numbaconf.cache.serialize.pickling import Known
 
 _OWN_FOLDER = os.path.dirname(cuda.__file__) + os.sep

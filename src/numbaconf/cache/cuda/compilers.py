@@ -17,10 +17,11 @@ from numba.cuda.dispatcher import CUDADispatcher
 from numba.cuda.flags import CUDAFlags
 from numba.cuda.typing import context, templates
 
+from numbaconf.cache import introspection
 from numbaconf.cache.cuda.code import DeviceFunction, Kernel, in_order
-from numbaconf.cache.keys import introspection
+from numbaconf.cache.errors import Uncacheable
+from numbaconf.cache.introspection import LowLevel
 from numbaconf.cache.keys.compilers import Compiler, compiler_for, releases
-from numbaconf.cache.keys.introspection import LowLevel, Uncacheable
 from numbaconf.cache.serialize.pickling import Known
 
 

@@ -17,7 +17,7 @@ from numba.cuda.typing.typeof import typeof_impl
 from numbaconf.cache.backends import BACKENDS, Backend
 from numbaconf.cache.cuda.compilers import CudaCompiler
 from numbaconf.cache.cuda.slots import KernelHandler, KernelSlot
-from numbaconf.cache.guards.frames import FRAMES, Frame, entered
+from numbaconf.cache.frames import FRAMES, Frame, entered
 from numbaconf.cache.hooks import recording, slots, values
 from numbaconf.cache.hooks.slots import Handler
 

@@ -8,8 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from numbaconf.cache.cuda.slots import KernelSlot
-from numbaconf.cache.policy import Policy
-from numbaconf.config.warn import logger
+from numbaconf.cache.policy import Policy, logger
 
 if TYPE_CHECKING:
     from numbaconf.cache.cuda.hooks import CudaCache
@@ -45,7 +44,7 @@ class KernelCache:
         return self._policy.mode is not None
 
     def folder(self) -> str:
-        return str(self._policy.store.folder)
+        return str(self._policy.options.store.folder)
 
     def look_up(self, slot: KernelSlot, signature: Any) -> Any:
         if self._cuda and self._cuda.serves(slot):

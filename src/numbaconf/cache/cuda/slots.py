@@ -11,6 +11,7 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any, Protocol
 
+from numbaconf.cache.policy import RECOMPILING
 from numbaconf.startup import HOOK
 
 # The class of a kernel, by its module. The first is numba-cuda's, or else Numba's built-in one.
@@ -21,7 +22,6 @@ _DISPATCHERS = {
 }
 _CACHE = "_cache"
 _DEFERRED = "_numbaconf_wants_cache"  # cache=True was given under a mode, and no cache was made.
-RECOMPILING = "_numbaconf_recompiling"  # A dispatcher has this once recompile() has been called.
 
 
 class KernelHandler(Protocol):

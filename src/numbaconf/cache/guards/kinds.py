@@ -14,22 +14,22 @@ from numba.core import registry, sigutils, types
 from numba.core.typing.asnumbatype import as_numba_type
 
 from numbaconf.cache.backends import typing_context
+from numbaconf.cache.errors import raise_if_the_programs
+from numbaconf.cache.frames import FRAMES
 from numbaconf.cache.guards.extensions import EXTENSIONS
-from numbaconf.cache.guards.frames import FRAMES
-from numbaconf.cache.guards.inheritance import Inheritance
-from numbaconf.cache.keys.introspection import (
+from numbaconf.cache.introspection import (
     KernelsReach,
     LowLevel,
     inner_code_of,
     is_type_class,
     module_value,
+    name_of,
     source_of,
     values_read_by,
     without_addresses,
 )
+from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.serialize.machine_code import GeneratorLibrary
-from numbaconf.findings import CacheMissError
-from numbaconf.patching.provenance import written_function
 
 Route = Literal["function", "builtin", "attribute"]  # Which of Numba's tables is searched.
 Keywords = tuple[tuple[str, Any], ...]
@@ -53,10 +53,8 @@ class Guard:
         with FRAMES.stack[-1].evaluating() as steps:
             try:
                 self.trigger()
-            except CacheMissError:
-                raise
-            except Exception:  # The hook has noted the failure, as it did in the compile.
-                pass
+            except Exception as error:  # The hook has noted the failure, as it did in the compile.
+                raise_if_the_programs(error)
         expected = (step.value for step in steps if type(step) is Observed and step.guard == self)
         return next(expected, "Numba answers by itself")
 
@@ -370,11 +368,3 @@ class ValueArgument:
     @staticmethod
     def open(argument: Any) -> Any:
         return argument.value if isinstance(argument, ValueArgument) else argument
-
-
-def name_of(thing: Any) -> str:
-    """What to call a function, a class or a topic in a message."""
-    thing = written_function(getattr(thing, "__wrapped__", thing))
-    name = getattr(thing, "__qualname__", None) or getattr(thing, "__name__", None) or str(thing)
-    module = getattr(thing, "__module__", None) if not isinstance(thing, str) else None
-    return without_addresses(f"{module}.{name}" if module else name)

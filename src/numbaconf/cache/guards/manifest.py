@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from numbaconf.cache.errors import Uncacheable, Unusable
 from numbaconf.cache.guards.extensions import EXTENSIONS
-from numbaconf.cache.guards.inheritance import Inheritance
 from numbaconf.cache.guards.kinds import BorrowedGlobals, Guard, LowLevelCode, Source
 from numbaconf.cache.guards.record import BUILDS, Record
 from numbaconf.cache.guards.resolution import Resolution
 from numbaconf.cache.keys.fingerprint import digest_of
-from numbaconf.cache.keys.introspection import Uncacheable
+from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.keys.key import digest_with_links, fingerprint_as
 from numbaconf.cache.serialize import constants
-from numbaconf.cache.serialize.machine_code import Unusable
 from numbaconf.cache.serialize.pickling import Known
 
 

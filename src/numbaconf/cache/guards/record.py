@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from numbaconf.cache import introspection
+from numbaconf.cache.errors import Uncacheable
+from numbaconf.cache.frames import Made, Pickled, Refusal, Typed, Used
 from numbaconf.cache.guards.extensions import EVERYTHING, EXTENSIONS
-from numbaconf.cache.guards.frames import Made, Pickled, Refusal, Typed, Used
 from numbaconf.cache.guards.kinds import Guard, LowLevelCode, Observed
 from numbaconf.cache.guards.resolution import Resolution
-from numbaconf.cache.keys import introspection
 from numbaconf.cache.keys.fingerprint import LARGEST_ARRAY, Fingerprint
-from numbaconf.cache.keys.introspection import Uncacheable
 from numbaconf.cache.keys.key import fingerprint_as, settings
 from numbaconf.cache.serialize.machine_code import linked_into, objects_linked_by
 from numbaconf.cache.storage.store import Address

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from numba.core import errors, registry, target_extension, types, utils
 
 from numbaconf.cache.backends import typing_context
+from numbaconf.cache.errors import raise_if_the_programs
+from numbaconf.cache.frames import FRAMES
 from numbaconf.cache.guards.extensions import EXTENSIONS
-from numbaconf.cache.guards.frames import FRAMES
-from numbaconf.cache.guards.kinds import Keywords, Route, ValueArgument, name_of
-from numbaconf.findings import CacheMissError
+from numbaconf.cache.guards.kinds import Keywords, Route, ValueArgument
+from numbaconf.cache.introspection import name_of
 from numbaconf.patching.provenance import cells_of, has_third_party_code
 
 
@@ -70,9 +71,8 @@ class Resolution(NamedTuple):
                 types.Function(template).get_call_type(typing_context(), arguments, keywords)
                 is not None
             )
-        except CacheMissError:
-            raise
         except Exception as error:  # Only a refusal of a call makes Numba go on to the next.
+            raise_if_the_programs(error)
             is_a_refusal = isinstance(error, errors.TypingError | errors.UnsupportedError)
             return not (is_a_refusal and self.route == "function")
 

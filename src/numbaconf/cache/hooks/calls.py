@@ -13,9 +13,8 @@ from numba.core import (
 )
 from numba.stencils.stencil import StencilFunc
 
+from numbaconf.cache.frames import Refusal, Used
 from numbaconf.cache.guards.extensions import topic_of
-from numbaconf.cache.guards.frames import Refusal, Used
-from numbaconf.cache.guards.inheritance import Inheritance
 from numbaconf.cache.guards.kinds import (
     Call,
     CompiledFor,
@@ -24,12 +23,12 @@ from numbaconf.cache.guards.kinds import (
     Observed,
     OnlySignature,
     Route,
-    name_of,
 )
 from numbaconf.cache.guards.resolution import Resolution, template_name, try_builtin
 from numbaconf.cache.hooks.failures import remembering_failures
+from numbaconf.cache.introspection import LowLevel, name_of
 from numbaconf.cache.keys.compilers import compiler_for, format_flags
-from numbaconf.cache.keys.introspection import LowLevel
+from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.patching.provenance import has_third_party_code, is_numbas
 
 _TYPERS_STEPS: dict[type, dict[Any, list[Any]]] = {}  # By template, and then by arguments.

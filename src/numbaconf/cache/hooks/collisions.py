@@ -16,8 +16,8 @@ from numba.core.typeinfer import BuildMapConstraint
 from numba.core.types.containers import UnionType
 from numba.core.types.misc import Omitted
 
-from numbaconf.cache.guards.frames import Collision
-from numbaconf.cache.keys.introspection import fields_of, is_type, type_name
+from numbaconf.cache.frames import Collision
+from numbaconf.cache.introspection import fields_of, is_type, type_name
 
 
 def on_types_inferred(frame: Any, original: Any, inferer: Any, *args: Any, **kws: Any) -> Any:

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from numbaconf.cache.guards.frames import FRAMES
+from numbaconf.cache.frames import FRAMES
 from numbaconf.cache.guards.kinds import Call
 
 

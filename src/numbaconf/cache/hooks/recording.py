@@ -29,7 +29,7 @@ from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 from numba.stencils.stencilparfor import StencilPass
 
-from numbaconf.cache.guards.frames import FRAMES
+from numbaconf.cache.frames import FRAMES
 from numbaconf.cache.hooks import calls, collisions, failures, values
 
 Patch = tuple[Any, str, Any]  # An owner, the name of an attribute, and its new value.

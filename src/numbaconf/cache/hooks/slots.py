@@ -14,11 +14,11 @@ from numba.np.ufunc import ufuncbuilder
 from numba.np.ufunc.wrappers import _GufuncWrapper, _wrapper_info
 from numba.stencils.stencil import StencilFunc
 
-from numbaconf.cache.cuda.slots import RECOMPILING
-from numbaconf.cache.guards.frames import FRAMES, Frame, Refusal, entered, with_room_for_calls
+from numbaconf.cache.frames import FRAMES, Frame, Refusal, entered, with_room_for_calls
 from numbaconf.cache.hooks import recording
+from numbaconf.cache.introspection import KernelsReach
 from numbaconf.cache.keys.compilers import Compiler
-from numbaconf.cache.keys.introspection import KernelsReach
+from numbaconf.cache.policy import RECOMPILING
 from numbaconf.cache.serialize import constants
 from numbaconf.patching.provenance import is_numbas
 

@@ -12,9 +12,8 @@ from typing import Any
 from numba.core import errors, types
 from numba.core.targetconfig import ConfigStack
 
+from numbaconf.cache.frames import Made, Pickled, Typed
 from numbaconf.cache.guards.extensions import topic_of
-from numbaconf.cache.guards.frames import Made, Pickled, Typed
-from numbaconf.cache.guards.inheritance import Inheritance
 from numbaconf.cache.guards.kinds import (
     Attribute,
     GeneratorCode,
@@ -28,7 +27,8 @@ from numbaconf.cache.guards.kinds import (
     TypeOf,
 )
 from numbaconf.cache.guards.resolution import Resolution, class_of, overloads_of, template_name
-from numbaconf.cache.keys.introspection import inner_code_of, parameters_of
+from numbaconf.cache.introspection import inner_code_of, parameters_of
+from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.serialize import constants
 from numbaconf.patching.provenance import (
     cells_of,

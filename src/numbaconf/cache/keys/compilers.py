@@ -16,7 +16,8 @@ from numba.core import compiler, config, errors, registry, sigutils, target_exte
 from numba.core.targetconfig import ConfigStack
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
-from numbaconf.cache.keys.introspection import LowLevel, Uncacheable, declared_locals
+from numbaconf.cache.errors import Uncacheable
+from numbaconf.cache.introspection import LowLevel, declared_locals
 from numbaconf.cache.serialize.machine_code import Function
 from numbaconf.cache.serialize.pickling import Known
 

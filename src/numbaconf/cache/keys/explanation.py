@@ -1,12 +1,11 @@
 """Says why a function has no entry under its present name, by comparing it with earlier names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from numbaconf.cache.guards.kinds import name_of
-from numbaconf.cache.keys.introspection import without_addresses
-from numbaconf.cache.keys.key import CODE, LINKED_TO, SIGNATURE, Key
+from numbaconf.cache.introspection import name_of, without_addresses
+from numbaconf.cache.keys.key import CODE, LINKED_TO, SETTING, SIGNATURE, Key
 
 _OF_THE_FUNCTION = (
     "the code",
@@ -30,7 +29,11 @@ class Explanation(NamedTuple):
 
 
 def why_missed(
-    function: FunctionType, key: Key, signature: str, headers: Iterable[dict[str, Any]]
+    function: FunctionType,
+    key: Key,
+    signature: str,
+    headers: Iterable[dict[str, Any]],
+    setting_names: Mapping[str, str],
 ) -> Explanation:
     """Compare with the likest of the `headers`, those of entries for functions of this name."""
     signature = without_addresses(signature)
@@ -45,13 +48,17 @@ def why_missed(
     labels = min((_differences(key.components, each) for each in alike), key=len)
     if not labels:
         return Explanation("another ufunc in this process has the same code")
-    named = [
-        f"{label} of {name_of(function)}" if label.startswith(_OF_THE_FUNCTION) else label
-        for label in labels[:_MOST_LABELS]
-    ]
+    named = [_in_full(label, function, setting_names) for label in labels[:_MOST_LABELS]]
     more = f" and {len(labels) - _MOST_LABELS} more" if len(labels) > _MOST_LABELS else ""
     listed = ", ".join(named).replace(SIGNATURE, "a type in the signature")
     return Explanation(f"{listed}{more} changed", is_a_change=True)
+
+
+def _in_full(label: str, function: FunctionType, setting_names: Mapping[str, str]) -> str:
+    """A component's label as the user knows it."""
+    if (attribute := label.removeprefix(SETTING)) != label:
+        return SETTING + setting_names.get(attribute, attribute)
+    return f"{label} of {name_of(function)}" if label.startswith(_OF_THE_FUNCTION) else label
 
 
 def _differences(now: dict[str, str], then: dict[str, str]) -> list[str]:

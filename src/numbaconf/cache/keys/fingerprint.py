@@ -20,8 +20,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numbaconf.cache.keys import introspection, parts
-from numbaconf.cache.keys.introspection import ByReference, LowLevel, Uncacheable, without_addresses
+from numbaconf.cache import introspection
+from numbaconf.cache.errors import Uncacheable
+from numbaconf.cache.introspection import ByReference, LowLevel, without_addresses
+from numbaconf.cache.keys import parts
 from numbaconf.patching.provenance import (
     cells_of,
     import_path,

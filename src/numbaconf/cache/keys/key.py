@@ -5,17 +5,16 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
-import numbaconf
 from numbaconf.cache import backends
-from numbaconf.cache.guards.inheritance import Inheritance
+from numbaconf.cache.errors import Uncacheable
+from numbaconf.cache.introspection import source_of
 from numbaconf.cache.keys import compilers
 from numbaconf.cache.keys.compilers import Compiler
 from numbaconf.cache.keys.fingerprint import Fingerprint, digest_of, fingerprint, source_digest
-from numbaconf.cache.keys.introspection import Uncacheable, source_of
+from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.serialize.pickling import Known
-from numbaconf.schema.registry import SETTINGS
 
-SIGNATURE, CODE = "the signature", "the code"
+SIGNATURE, CODE, SETTING = "the signature", "the code", "the setting "
 LINKED_TO = "@"  # In an ingredient, it stands between the content and the objects.
 
 # The attributes of numba.config that cannot change what is compiled for the CPU. Every other one
@@ -32,7 +31,6 @@ _HARMLESS_TO_KERNELS = _HARMLESS | {
     *("CUDA_LOW_OCCUPANCY_WARNINGS", "CUDA_WARN_ON_IMPLICIT_COPY", "CUDA_ARRAY_INTERFACE_SYNC"),
     *("CUDA_LOG_LEVEL", "CUDA_LOG_API_ARGS", "CUDA_DEALLOCS_COUNT", "CUDA_DEALLOCS_RATIO"),
 }
-_KEYS = {each.attribute: each.key for each in SETTINGS.values()}
 
 
 class Key(NamedTuple):
@@ -42,10 +40,10 @@ class Key(NamedTuple):
     opaque: dict[str, tuple[Any, ...]]  # What the ingredients hold that is not a constant.
 
 
-def key_for(compiler: Compiler, signature: Any, flags: Any) -> Key:
+def key_for(compiler: Compiler, signature: Any, flags: Any, release: str) -> Key:
     """The name of the entries for one signature of a function. Raises `Uncacheable`."""
     fixed = {
-        "the release of numbaconf": _own_release(),
+        "the release of numbaconf": (release, _own_source()),
         **compiler.platform(),
         **settings(),
         "an option, perhaps inherited from the caller,": compilers.format_flags(flags),
@@ -78,7 +76,7 @@ def settings() -> dict[str, str]:
     is_a_kernel = backends.current() is not backends.CPU
     harmless = _HARMLESS_TO_KERNELS if is_a_kernel else _HARMLESS
     return {
-        f"the setting {_KEYS.get(name, name)}": repr(+value if isinstance(value, bool) else value)
+        f"{SETTING}{name}": repr(+value if isinstance(value, bool) else value)
         for name, value in sorted(compilers.settings().items())
         if name.isupper() and name not in harmless and (is_a_kernel or _FOR_THE_GPU not in name)
     }
@@ -101,7 +99,6 @@ def digest_with_links(found: Fingerprint, known: Known) -> str:
 
 
 @cache
-def _own_release() -> tuple[str, ...]:
-    """Our version, and the source that gives an entry its meaning, for a checkout between two."""
-    package = Path(numbaconf.__file__).parent
-    return numbaconf.__version__, source_digest(str(package / "cache"))
+def _own_source() -> str:
+    """A digest of the source that gives an entry its meaning, for a checkout between releases."""
+    return source_digest(str(Path(__file__).parents[1]))

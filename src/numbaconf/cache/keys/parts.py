@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from numbaconf.cache.keys import introspection
-from numbaconf.cache.keys.introspection import Uncacheable, without_addresses
+from numbaconf.cache import introspection
+from numbaconf.cache.errors import Uncacheable
+from numbaconf.cache.introspection import without_addresses
 from numbaconf.patching.provenance import found_at, has_third_party_code, module_of
 
 _ADDRESS_OF_AN_ARRAY = {"ctypes", "__array_interface__", "__array_struct__"}

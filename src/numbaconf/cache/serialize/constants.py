@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 from numba import cloudpickle
 from numba.core import dispatcher, serialize
 
-from numbaconf.cache.keys.introspection import lines_of
-from numbaconf.cache.serialize.machine_code import Unusable
+from numbaconf.cache.errors import Unusable
+from numbaconf.cache.introspection import lines_of
 from numbaconf.patching.provenance import is_released
 
 _COPIES = (b"cloudpickle", serialize.custom_rebuild.__name__.encode())

@@ -14,7 +14,7 @@ from numba.core.codegen import JITCodeLibrary, RuntimeLinker
 from numba.core.runtime import rtsys
 from numba.np.ufunc.parallel import _launch_threads
 
-from numbaconf.cache.keys.introspection import Uncacheable
+from numbaconf.cache.errors import Uncacheable, Unusable
 
 _UNRESOLVED = RuntimeLinker.PREFIX
 _NEED_THREADS = {
@@ -24,10 +24,6 @@ _NEED_THREADS = {
 }
 _ADDRESSES: dict[int, list[int | None]] = {}  # What each library in this process is linked to.
 CompileResult = compiler.CompileResult
-
-
-class Unusable(Exception):
-    """An entry is sound, but not for this process. The message says why."""
 
 
 class GeneratorLibrary(NamedTuple):

@@ -19,13 +19,8 @@ from numba.core import bytecode, dispatcher, environment, funcdesc, registry, se
 from numba.core.types import common, containers, misc
 
 from numbaconf.cache.backends import typing_context
-from numbaconf.cache.keys.introspection import (
-    Uncacheable,
-    is_one_of_a_kind,
-    is_type,
-    without_addresses,
-)
-from numbaconf.cache.serialize.machine_code import Unusable
+from numbaconf.cache.errors import Uncacheable, Unusable
+from numbaconf.cache.introspection import is_one_of_a_kind, is_type, without_addresses
 from numbaconf.patching.provenance import found_at, import_path, released_name
 
 

@@ -18,8 +18,7 @@ from typing import Any, NamedTuple
 
 from platformdirs import user_cache_path
 
-from numbaconf.config.config import Config
-from numbaconf.config.isolation import CACHE_DIR, ISOLATED_NAME
+from numbaconf.cache.errors import Damaged
 
 FOLDER = "numbaconf"
 # A function's digest, the key, and for a file that is still being written, a random ending.
@@ -28,7 +27,6 @@ FILE_NAME = re.compile(
 )
 KEY_LENGTH = 28  # Of the 40 digits in a key.
 LARGEST_ENTRY = 2**30
-READ_FROM = "NUMBACONF_CACHE_READ_FROM"
 HOUR = 3600
 
 _MAGIC = b"numbaconf entry\n"
@@ -39,10 +37,6 @@ _MOST_SIBLINGS = 64
 # What Windows raises for a file that another process is reading, replacing or deleting.
 _IN_USE = (PermissionError,) if os.name == "nt" else ()
 _TALLY, _BYTES_FOR_EACH_MARK, _SAMPLE = ".size", 4096, 1000
-
-
-class Damaged(Exception):
-    """An entry is not what was written."""
 
 
 class Unsafe(OSError):
@@ -247,22 +241,6 @@ def beyond(files: Iterable[File], size: int) -> list[File]:
     """The least recently used files, without which the rest fit in `size` bytes."""
     newest_first = sorted(files, key=lambda file: -file.used)
     return [file for file in newest_first if (size := size - file.size) < 0]
-
-
-def cache_dir_of(config: Config) -> Path | None:
-    """As the user wrote it, though a parent process may have moved it to an isolated folder."""
-    if CACHE_DIR not in config.written:
-        return None
-    path = Path(config.sources.directory, config.written[CACHE_DIR].value)
-    return path.parent if ISOLATED_NAME.fullmatch(path.name) else path
-
-
-def layers_of(config: Config) -> list[Store]:
-    """The stores that `cache.read_from` names, in order, but for the user's own."""
-    paths = (Path(config.sources.directory, each) for each in config.values[READ_FROM] or ())
-    own = Store(cache_dir_of(config)).folder
-    stores = (Store(path, is_layer=True) for path in dict.fromkeys(paths))
-    return [each for each in stores if each.folder != own]
 
 
 def _own_folder() -> Path:

@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable
 
 from numbaconf.loaders.assignment import Assignment
-from numbaconf.loaders.data import Branch, Scalar, load_data
 from numbaconf.loaders.format import Format
+from numbaconf.loaders.formats.data import Branch, Scalar, load_data
 from numbaconf.loaders.text import TextFile
 from numbaconf.loaders.toml import parse_toml
 

@@ -3,8 +3,8 @@
 import yaml
 
 from numbaconf.loaders.assignment import Assignment
-from numbaconf.loaders.data import Branch, Scalar, load_data
 from numbaconf.loaders.format import Format
+from numbaconf.loaders.formats.data import Branch, Scalar, load_data
 from numbaconf.loaders.text import TextFile
 
 _MAX_DEPTH = 100  # PyYAML's time grows with the square of the depth.

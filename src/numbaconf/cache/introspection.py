@@ -20,7 +20,7 @@ from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 
 from numbaconf.cache.backends import typing_context
-from numbaconf.patching.provenance import cells_of, is_numbas
+from numbaconf.patching.provenance import cells_of, is_numbas, written_function
 
 # What Numba notes on a type as it goes, and the name, which `type_name` gives.
 _TYPES_NOTES = {"_code", "_literal_type_cache", "name"}
@@ -36,10 +36,6 @@ _READS = {
     **dict.fromkeys(("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"), "variable"),
 }
 UNDEFINED = "<not defined>", ...
-
-
-class Uncacheable(Exception):
-    """Something cannot be put in an entry. The message completes "it cannot be cached because"."""
 
 
 class LowLevel(NamedTuple):
@@ -68,6 +64,14 @@ class KernelsReach(list[Any]):
 
 def without_addresses(thing: object) -> str:
     return _ADDRESS.sub("", str(thing))
+
+
+def name_of(thing: Any) -> str:
+    """What to call a function, a class or a topic in a message."""
+    thing = written_function(getattr(thing, "__wrapped__", thing))
+    name = getattr(thing, "__qualname__", None) or getattr(thing, "__name__", None) or str(thing)
+    module = getattr(thing, "__module__", None) if not isinstance(thing, str) else None
+    return without_addresses(f"{module}.{name}" if module else name)
 
 
 def source_of(function: FunctionType, with_place: bool = False) -> dict[str, Any]:

@@ -4,13 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from numba.core.bytecode import FunctionIdentity
 from numba.core.targetconfig import ConfigStack
 from numba.parfors import parfor
-
-from numbaconf.cache import backends
-from numbaconf.cache.guards.frames import Circular, Frame
-from numbaconf.cache.serialize.machine_code import Unusable
 
 
 class Inheritance(NamedTuple):
@@ -33,25 +28,3 @@ class Inheritance(NamedTuple):
                 yield
         finally:
             parfor.sequential_parfor_lowering = before
-
-
-@contextmanager
-def as_the_caller(function: Any, frame: Frame) -> Iterator[None]:
-    """Put a function on Numba's stack of those being typed, while its guards are asked."""
-    descriptor = backends.current().descriptor
-    stack, target = descriptor.typing_context.callstack, descriptor.target_context.target
-    if stack.match(function, frame.arguments):
-        raise Unusable("it is already being compiled")  # The compile will raise Numba's error.
-    identity = FunctionIdentity.from_function(function)
-    with stack.register(target, _NoTyping(frame), identity, frame.arguments):
-        yield
-
-
-class _NoTyping:
-    """Stands for the caller's type inference, which has not begun. A recursive call needs it."""
-
-    def __init__(self, frame: Frame) -> None:
-        self._frame = frame
-
-    def __getattr__(self, name: str) -> Any:
-        raise Circular(self._frame)

@@ -17,8 +17,6 @@ from numbaconf.cache.storage.store import (
     Store,
     Unsafe,
     beyond,
-    cache_dir_of,
-    layers_of,
     measured,
     users_cache,
 )
@@ -26,6 +24,7 @@ from numbaconf.checks.bindings import is_on
 from numbaconf.config.config import Config
 from numbaconf.config.isolation import CACHE_MODE, ISOLATE, ISOLATED_NAME, mode_in
 from numbaconf.machine.numba_choices import LAYER, OURS, CachePlace, can_write
+from numbaconf.runtime.code_cache import options_for
 
 # As in model.step-12.py311.nbi and model.step-12.py311.1.nbc, which the CUDA packages write too.
 # numba-cuda marks a kernel that depends on its launch with a .lcs file, and numba-cuda-mlir keeps
@@ -47,8 +46,8 @@ class Contents(NamedTuple):
 
 def folders_of(config: Config) -> tuple[Store, Path]:
     """Our store, and the folder that holds Numba's own files and all the isolated folders."""
-    chosen = cache_dir_of(config)
-    return Store(chosen), chosen or users_cache("numba")
+    options = options_for(config)
+    return options.store, options.cache_dir or users_cache("numba")
 
 
 def places_in_use(config: Config, numbas: Iterable[CachePlace]) -> tuple[CachePlace, ...]:
@@ -59,7 +58,7 @@ def places_in_use(config: Config, numbas: Iterable[CachePlace]) -> tuple[CachePl
     ours = CachePlace(OURS, str(store.folder), is_writable, is_used, danger_in(store))
     layers = (
         CachePlace(LAYER, str(each.folder), False, os.path.isdir(each.folder), danger_in(each))
-        for each in (layers_of(config) if is_used else ())
+        for each in (options_for(config).layers if is_used else ())
     )
     return (*(replace(place, used=False) if mode else place for place in numbas), ours, *layers)
 
@@ -88,7 +87,8 @@ def _folders_of_mlir(config: Config) -> tuple[Path, Path]:
     """Where numba-cuda-mlir keeps its kernels, and where its memory allocator."""
     chosen = config.values.get(_MLIR_CACHE_DIR) or os.environ.get(_MLIR_CACHE_DIR)
     allocators = chosen or os.path.expanduser(f"~/.cache/{_MLIR}")  # On every system.
-    return cache_dir_of(config) or users_cache(_MLIR), Path(config.sources.directory, allocators)
+    kernels = options_for(config).cache_dir or users_cache(_MLIR)
+    return kernels, Path(config.sources.directory, allocators)
 
 
 def folders_holding(files: Iterable[File], usual: Path) -> list[Path]:
@@ -107,7 +107,7 @@ def contents_under(tops: Iterable[Path]) -> Contents:
 
 def without_layers(contents: Contents, config: Config) -> Contents:
     """Leave out what lies in a folder that `cache.read_from` names, which is never changed."""
-    layers = {each.folder.parent.resolve() for each in layers_of(config)}
+    layers = {each.folder.parent.resolve() for each in options_for(config).layers}
     own = folders_of(config)[0].folder.resolve()
 
     def is_ours(file: File) -> bool:

@@ -1,0 +1,28 @@
+"""The way in: puts the cache in the place of Numba's, and of numba-cuda's, as each is imported."""
+
+from types import ModuleType
+
+from numbaconf.cache.cuda import slots
+from numbaconf.cache.cuda.kernel_cache import KernelCache
+from numbaconf.cache.policy import Policy
+from numbaconf.startup import HOOK
+
+
+def install(policy: Policy) -> None:
+    """Serve Numba's requests for compiled code from now on, whenever the policy has a mode."""
+    kernels = KernelCache(policy)
+    slots.install(kernels)
+
+    def take_over(_module: ModuleType) -> None:
+        try:
+            from numbaconf.cache.hooks.slots import install  # These import Numba.
+            from numbaconf.cache.lookup import FunctionCache
+
+            install(functions := FunctionCache(policy))
+        except (ImportError, AttributeError) as error:
+            policy.give_up(error)
+        else:
+            HOOK.after_import("numba.cuda", lambda _: kernels.use(functions))
+
+    # Among the last to be imported. We may be called in the middle of `import numba` itself.
+    HOOK.after_import("numba.experimental", take_over)

@@ -1,0 +1,77 @@
+"""The values that the sources come to, which `Config` and `Settings` are both made from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+from numbaconf.checks.bindings import Binding, Bindings, is_on, when_merged
+from numbaconf.checks.files import CheckedFile, unsilenced
+from numbaconf.checks.overlay import merge
+from numbaconf.checks.unknown_names import is_about_own_variable
+from numbaconf.config.budget import Share, budget
+from numbaconf.config.isolation import CACHE_DIR, CACHE_MODE, ISOLATE, isolated_folder
+from numbaconf.config.paths import beside_their_files, without_untrusted
+from numbaconf.config.sources import Sources
+from numbaconf.config.stack import Stack
+from numbaconf.findings import ConfigError, Finding, any_fatal
+from numbaconf.schema.registry import with_defaults
+from numbaconf.schema.target import Target
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Merged:
+    """The winning binding of each variable, and all that was found on the way."""
+
+    sources: Sources
+    target: Target
+    written: Bindings  # What the sources say.
+    bindings: Bindings  # That, and what we work out from it.
+    findings: tuple[Finding, ...] = ()
+    documents: tuple[CheckedFile, ...] = ()
+    pools: Mapping[str, int] = field(default_factory=dict)  # By BLAS's or OpenMP's variable.
+    share: Share | None = None  # Of the cores, if any count depends on it.
+
+    @classmethod
+    def of(cls, sources: Sources, target: Target | None = None, strict: bool = False) -> Self:
+        """Merge the sources, as `resolve` says."""
+        stack = Stack(sources, target or Target.named(None), strict)
+        dropped = {name for name, text in sources.overrides.items() if text is None}
+        written = {
+            name: binding for name, binding in merge(stack.overlays).items() if name not in dropped
+        }
+        written |= beside_their_files(written, sources.directory)
+        written, untrusted = without_untrusted(written, sources.trust)
+        found = [*sources.untrusted, *stack.findings, *untrusted, *when_merged.run(written)]
+        found = unsilenced(found, *stack.files)
+        found = [each for each in found if not is_about_own_variable(each, sources.own_variables)]
+        findings = tuple(dict.fromkeys(found))
+        merged = cls(sources, stack.target, {}, {}, findings, documents=stack.documents)
+        return merged.with_written(written)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """The value of every setting that the target reads, by variable."""
+        given = {variable: binding.value for variable, binding in self.bindings.items()}
+        return with_defaults(given, self.target, self.sources.environ)
+
+    def with_written(self, written: Mapping[str, Binding | None]) -> Self:
+        """The same but for these bindings, of which `None` is unset, and what follows from them."""
+        bindings = {
+            name: binding for name, binding in {**self.written, **written}.items() if binding
+        }
+        share, counts, pools = budget(bindings, self.sources)
+        merged = replace(
+            self, written=bindings, bindings=bindings | counts, pools=pools, share=share
+        )
+        if is_on(bindings, ISOLATE) and not is_on(bindings, CACHE_MODE):  # Its keys need no help.
+            folder = isolated_folder(bindings, merged.values)
+            if folder:
+                return replace(merged, bindings={**merged.bindings, CACHE_DIR: folder})
+        return merged
+
+    def usable(self) -> Self:
+        """Raise `ConfigError` if something has no single meaning."""
+        if any_fatal(self.findings):
+            raise ConfigError(self.findings)
+        return self

@@ -1,0 +1,120 @@
+"""Checks each source on its own, and stacks them, weakest first."""
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from numbaconf.checks.files import CheckedFile, unknown_profile
+from numbaconf.checks.overlay import Overlay
+from numbaconf.checks.values import MISREAD_VALUE
+from numbaconf.config.sources import Contents, Sources
+from numbaconf.findings import ConfigError, Finding, any_ends_reading, any_fatal
+from numbaconf.loaders.assignment import Assignment, Form, from_environment
+from numbaconf.loaders.text import TextFile, unreadable
+from numbaconf.schema.kinds import as_written
+from numbaconf.schema.registry import (
+    SECTIONS,
+    find_setting,
+)
+from numbaconf.schema.target import Target
+
+
+def profile_names(chosen: str, known: Collection[str] = ()) -> list[str]:
+    """Split `ci,debug`, unless a profile is called just that. A repeated one counts where last."""
+    names = [chosen] if chosen in known else [each.strip() for each in chosen.split(",")]
+    return list(dict.fromkeys(filter(None, reversed(names))))[::-1]
+
+
+def texts_for(keywords: Mapping[str, Any]) -> dict[str, str | None]:
+    """Check settings that are given in code, and write them as overrides."""
+    named = dict(keywords)
+    for section in SECTIONS:
+        if isinstance(named.get(section), Mapping):
+            named |= {f"{section}.{key}": value for key, value in named.pop(section).items()}
+    assignments = [
+        Assignment(name, None if value is None else as_written(value), Form.OWN_KEY, loaded=value)
+        for name, value in named.items()
+    ]
+    overlay = Overlay.check(assignments, "override", Target.named(None))
+    if any_fatal(overlay.findings):
+        raise ConfigError(overlay.findings)
+    unset = {each.variable: None for each in map(find_setting, named) if each}
+    return unset | {variable: binding.origin.text for variable, binding in overlay.bindings.items()}
+
+
+class Stack:
+    """The overlays of a configuration, weakest first, and all that is wrong with any of them."""
+
+    def __init__(self, sources: Sources, target: Target, strict: bool) -> None:
+        self.sources, self.target = sources, target
+        self.files: list[TextFile] = []
+        self.findings: list[Finding] = []
+        self.documents = tuple(self.read_documents())
+        self.overlays = [document.top for document in self.documents]
+        known = [name for document in self.documents for name in document.profiles]
+        for name in profile_names(sources.profile, known):
+            self.add_profile(name, known)
+        for path in sources.env_files:
+            self.add_env_file(path)
+        environment = Overlay.check(from_environment(sources.environ), "environment", target)
+        if not strict:
+            environment.tolerate_cuda(sources.environ)
+        self.overlays.append(environment)
+        self.findings += (*environment.findings, *self.hidden_by_blanks(environment))
+        overrides = sources.overrides.items()
+        self.add([Assignment(name, text, Form.OWN_KEY) for name, text in overrides], "override")
+
+    def read_documents(self) -> Iterator[CheckedFile]:
+        sources = self.sources
+        for path in filter(None, dict.fromkeys([sources.user_file, sources.project_file])):
+            if sources.files[path] is None and path != sources.project_file:
+                continue
+            try:
+                checked = _checked(
+                    path, sources.files[path], self.target, path == sources.user_file
+                )
+            except ConfigError as error:
+                self.findings += error.findings
+            else:
+                self.files.append(checked.file)
+                self.findings += checked.findings
+                yield checked
+
+    def add_profile(self, name: str, known: list[str]) -> None:
+        self.overlays += (each.profiles[name] for each in self.documents if name in each.profiles)
+        if name not in known and not any_ends_reading(self.findings):
+            self.findings.append(unknown_profile(name, known))
+
+    def add_env_file(self, path: str) -> None:
+        from numbaconf.loaders.formats.dotenv_file import load_dotenv  # Few programs have one.
+
+        assignments: list[Assignment] = []
+        try:
+            self.files.append(_decoded(path, self.sources.files[path]))
+            assignments += load_dotenv(self.files[-1], self.sources.expansions)
+        except ConfigError as error:
+            self.findings += error.findings
+        self.add(assignments, "env file")
+
+    def add(self, assignments: list[Assignment], source: str) -> None:
+        self.overlays.append(Overlay.check(assignments, source, self.target))
+        self.findings += self.overlays[-1].findings
+
+    def hidden_by_blanks(self, environment: Overlay) -> Iterator[Finding]:
+        tops = (document.top.bindings for document in self.documents)
+        native = {name for bindings in tops for name in bindings if bindings[name].native}
+        for name in sorted(environment.blanks & native):
+            message = f"for stock Numba, the empty {name} hides the value in the file"
+            yield MISREAD_VALUE.found(message, f"unset {name}", name)
+
+
+@lru_cache(maxsize=2)  # The user's file and the project's.
+def _checked(path: str, contents: Contents, target: Target, is_users: bool) -> CheckedFile:
+    return CheckedFile.check(_decoded(path, contents), target, is_users)
+
+
+def _decoded(path: str, contents: Contents) -> TextFile:
+    if not isinstance(contents, bytes):
+        raise ConfigError(contents) if contents else unreadable(path)
+    return TextFile.decode(Path(path), contents)

@@ -1,0 +1,101 @@
+"""Steers the cache by the configuration in force, and tells the user of what it does."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from numbaconf.cache.installation import install
+from numbaconf.cache.options import Options, Report
+from numbaconf.cache.policy import Policy
+from numbaconf.checks.running import cache_fault, unexpected_compile
+from numbaconf.config.config import Config
+from numbaconf.config.isolation import CACHE_DIR, CACHE_MODE, ISOLATE, ISOLATED_NAME, mode_in
+from numbaconf.config.warn import logger, mention
+from numbaconf.findings import CacheMissError
+from numbaconf.patching.events import Compile, Compiles, format_call, format_signature
+from numbaconf.patching.provenance import missing_name, module_of
+from numbaconf.runtime.compilations import keep
+from numbaconf.schema.registry import BY_ATTRIBUTE
+from numbaconf.startup import VERSION
+
+_SETTING_NAMES = {attribute: each.key for attribute, each in BY_ATTRIBUTE.items()}
+
+
+class CodeCache:
+    """Installs the cache, which is in charge for as long as the configuration has a mode."""
+
+    def __init__(
+        self, in_force: Callable[[], Config | None], listeners: list[Callable[[Report], None]]
+    ) -> None:
+        self._in_force, self.listeners = in_force, listeners
+        self._latest: tuple[Config | None, Options] = None, Options()
+        self._has_isolated = False
+        compiles = Compiles(lambda: None, self._compiled)
+        listeners.append(lambda each: compiles.note(each.function, each.outcome, each.reason))
+        self._policy = Policy(self._options, self._on_report, self._on_fault)
+        install(self._policy)
+
+    def stays_isolated(self) -> bool:
+        """Whether `isolate_cache` is on or has been, since it holds for the rest of the process.
+
+        Code from under other settings lives on, and must never get into Numba's own cache.
+        """
+        self._options()
+        return self._has_isolated and not self._policy.has_given_up
+
+    def _options(self) -> Options:
+        if (config := self._in_force()) and config is not self._latest[0]:
+            self._has_isolated |= bool(config.values[ISOLATE])
+            self._latest = config, options_for(config, self._has_isolated)
+        return self._latest[1]
+
+    def _value(self, variable: str) -> object:
+        config = self._in_force()
+        return config.values[variable] if config else None
+
+    def _compiled(self, done: Compile) -> None:
+        if self._policy.mode and self._value(CACHE_MODE):  # And not just `isolate_cache`.
+            keep(done)
+
+    def _on_report(self, report: Report) -> None:
+        """Tell the listeners, and do what `cache.on_miss` asks."""
+        for listener in self.listeners:
+            try:
+                listener(report)
+            except Exception:
+                logger.exception("a listener to the cache failed")
+        action, function = self._value("NUMBACONF_CACHE_ON_MISS"), report.function
+        is_unexpected = report.is_about_to_compile and action in ("warn", "error")
+        if is_unexpected and not self._options().skips(module_of(function)):
+            call = format_call(function.__qualname__, format_signature(report.signature))
+            finding = unexpected_compile(function.__code__, call, str(report.reason))
+            if action == "error":
+                raise CacheMissError(replace(finding, severity="error"))
+            mention([finding])
+
+    def _on_fault(self, error: Exception) -> None:
+        if config := self._in_force():
+            folder = self._options().store.folder
+            mention([cache_fault(config.origin(CACHE_MODE), folder, error, missing_name(error))])
+
+
+def options_for(config: Config, has_isolated: bool = False) -> Options:
+    """What a configuration asks of the cache."""
+    values, here = config.values, config.sources.directory
+    return Options(
+        mode=mode_in(values) or ("requested" if has_isolated else None),
+        cache_dir=_cache_dir_of(config),
+        read_from=tuple(Path(here, each) for each in values["NUMBACONF_CACHE_READ_FROM"] or ()),
+        max_size=values["NUMBACONF_CACHE_MAX_SIZE"],
+        skip=values["NUMBACONF_CACHE_SKIP"] or (),
+        release=VERSION,
+        setting_names=_SETTING_NAMES,
+    )
+
+
+def _cache_dir_of(config: Config) -> Path | None:
+    """As the user wrote it, though a parent process may have moved it to an isolated folder."""
+    if CACHE_DIR not in config.written:
+        return None
+    path = Path(config.sources.directory, config.written[CACHE_DIR].value)
+    return path.parent if ISOLATED_NAME.fullmatch(path.name) else path
