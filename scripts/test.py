@@ -108,6 +108,7 @@ def main():
         pythons = pool.map(lambda name: install_release(name, environment), names)
         install(environment, environment, "-e", f"{ROOT}[{extras}]")
     if options.pre:
+        os.environ["TEST_ANY_RELEASE"] = "1"
         upgrade = ["--pre", "--upgrade", "--only-binary", ":all:", "numba", "llvmlite"]
         install(environment, environment, *upgrade)
     subprocess.run([python, "-m", "compileall", "-q", ROOT / "src"], check=True)

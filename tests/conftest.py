@@ -28,6 +28,8 @@ def project(tmp_path, monkeypatch):
         is_a_count = name.endswith("_THREADS") or name in launchers.VARIABLES
         if name.upper().startswith(prefixes) or is_a_count:
             monkeypatch.delenv(name)
+    if os.environ.get("TEST_ANY_RELEASE"):  # Or the cache would stand aside on a pre-release.
+        monkeypatch.setenv("NUMBACONF_ANY_RELEASE", "1")
     for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, str(tmp_path / name))
     monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(tmp_path / "XDG_CONFIG_HOME"))

@@ -1,7 +1,6 @@
 """What each release offered still works, and the files that it wrote still open.
 
 Each folder in data/released is named for a released commit, and holds what that commit wrote.
-tests/cache/test_released_entries.py has the cache's entries.
 """
 
 import json

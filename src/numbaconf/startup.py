@@ -143,9 +143,9 @@ def is_installed() -> bool:
 def keep_worker_limits() -> None:
     """Have joblib, Dask and Ray, if they are ever imported, see through our exports."""
     limits = "numbaconf.threads.worker_limits"
-    HOOK.after_import("joblib._parallel_backends", lambda it: _load(limits).let_joblib_cap(it))
-    HOOK.after_import("distributed.nanny", lambda it: _load(limits).let_dask_cap(it))
-    HOOK.before_import("ray", lambda it: _load(limits).let_ray_cap(it))
+    HOOK.after_import("joblib._parallel_backends", lambda _: _load(limits).let_joblib_cap())
+    HOOK.after_import("distributed.nanny", lambda _: _load(limits).let_dask_cap())
+    HOOK.before_import("ray", lambda _: _load(limits).let_ray_cap())
 
 
 def activate_if_late() -> None:

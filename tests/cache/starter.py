@@ -17,6 +17,7 @@ import traceback
 import numba
 
 import numbaconf
+import numbaconf.cache.hooks.installation
 import numbaconf.cache.lookup
 from numbaconf.runtime.runtime import RUNTIME
 

@@ -132,7 +132,7 @@ def test_doctor_names_the_folders_that_numba_then_uses():
 @needs_modes
 def test_doctor_tries_our_folder_under_a_mode():
     write("cache_dir: c\ncache: {mode: all}\nisolate_cache: true")
-    folder = put(Store(Path("c")), "umap", 1).parents[2]
+    folder = put(Store(Path("c")), "umap", 1).parents[3]
     report = doctor()
     assert (in_use(report), report["findings"]) == ({"numbaconf": str(folder)}, [])
     folder.chmod(0o777)

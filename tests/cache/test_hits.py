@@ -19,7 +19,7 @@ def test_a_miss_says_what_changed(start):
     run = start()
     assert (run.out, run.reason("f")) == ("9", "the global rates.RATE of __main__.g changed")
     assert start(NUMBA_BOUNDSCHECK="1").reason("f") == "the setting boundscheck changed"
-    pretend = "numba.__version__ = '9'\n" + code + "f(3)"
+    pretend = "numba.__version__ += '.1'\n" + code + "f(3)"
     assert start(pretend).reason("f") == "the release of Numba changed"
 
 

@@ -283,3 +283,14 @@ def test_a_declared_function_with_a_shared_array_is_stored_for_its_caller(start)
     parts(SHARED.format("('float32(float32)', device=True)"))
     start(main("a[0] = f(a[1])", "cache=True"), "requested", N="1")
     assert start(mode="requested", N="1").outcome("kernel") == "hit"
+
+
+def test_forall_keeps_a_kernels_request_to_be_cached(start):
+    program = """
+        from numba import cuda; import no_gpu
+        @cuda.jit(cache=True)
+        def fill(a): a[0] = 1
+        fill.specialize(np.zeros(2))  # As `forall` does, before it launches the copy.
+    """
+    start(program, "requested")
+    assert start(mode="requested").outcomes == {"hit"}

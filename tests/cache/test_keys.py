@@ -4,7 +4,7 @@ import pytest
 from support import write
 
 PROGRAM = """
-    import sys, sysconfig, llvmlite
+    import importlib.machinery, sys, llvmlite
     from numba.core import codegen
     A, G = np.arange(3.0), 1
     options, argument, variable, code = {{}}, 1, 1, "x"
@@ -15,8 +15,8 @@ PROGRAM = """
 CHANGES = {
     "sys.modules['numbaconf.runtime.code_cache'].VERSION = '9'": "the release of numbaconf",
     "sys.version_info = (*sys.version_info[:2], 99, 'final', 0)": "the release of Python",
-    "sysconfig.get_config_vars()['EXT_SUFFIX'] = '.t.so'": "the build of Python",
-    "numba.__version__ = '9'": "the release of Numba",
+    "importlib.machinery.EXTENSION_SUFFIXES.insert(0, '.t.so')": "the build of Python",
+    "numba.__version__ += '.1'": "the release of Numba",
     "numba._helperlib.LAPACK_BUILD_ILP64 = 7": "the build of Numba",
     "llvmlite.__version__ = '9'": "the release of llvmlite",
     "np.__version__ += '.1'": "the release of NumPy",

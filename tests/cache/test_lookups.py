@@ -287,23 +287,6 @@ def test_a_setting_that_needs_a_compile_gets_one(start, variable):
     assert variable.removeprefix("NUMBA_") in run.reason("asked")
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        "del numba.core.bytecode.FunctionIdentity._unique_ids; turn_on()\n"
-        "numba.core.bytecode.FunctionIdentity._unique_ids = iter(range(1, 99))",
-        "turn_on(); del numba.core.pythonapi._reflectors",
-    ],
-)
-def test_numbas_cache_stays_in_charge_if_a_private_name_is_missing(start, damage):
-    code = damage + "\nprint(njit(cache=True)(lambda: 1)())"
-    start(code, early=False)
-    run = start(early=False)
-    assert (run.out, run.err.count("ConfigWarning")) == ("1", 1)
-    assert "this Numba has no" in run.err
-    assert list(Path().rglob("*.nbi"))
-
-
 def test_a_mode_needs_no_warning_of_stale_code_and_no_isolated_folder(start):
     write("cache_dir: c\nisolate_cache: true")
     run = start("""

@@ -10,6 +10,7 @@ import pytest
 from support import IS_WINDOWS, not_on_windows, write
 
 from numbaconf.cache.errors import Damaged
+from numbaconf.cache.storage import cleanup
 from numbaconf.cache.storage.store import Address, Store, Unsafe
 
 TWO = "f, g = njit(lambda: 1, cache=True), njit(lambda: 2, cache=True)\nprint(f(), g())"
@@ -59,7 +60,10 @@ def test_a_full_disk_leaves_nothing_behind(start, store):
 
 
 def test_a_writer_killed_midway_harms_no_one(start, store):
-    start("os.replace = lambda *_: os.kill(os.getpid(), 9)\n" + TWO, status=9 if IS_WINDOWS else -9)
+    start(
+        "__import__(os.name).replace = lambda *_: os.kill(os.getpid(), 9)\n" + TWO,
+        status=9 if IS_WINDOWS else -9,
+    )
     assert list(store.rglob("*.tmp"))
     assert start(TWO)[:2] == ("1 2", "")
 
@@ -107,7 +111,7 @@ class TestTrust:
         assert [stat.S_IMODE(store.folder.stat().st_mode) for store in stores] == [0o700, 0o775]
         assert all(store.read(address(1)) for store in stores)
 
-    @pytest.mark.parametrize("level", range(4))
+    @pytest.mark.parametrize("level", range(5))
     def test_nothing_is_loaded_if_anyone_may_write(self, tmp_path, level):
         store = Store(tmp_path)
         store.write(address(1), {}, b"", None)
@@ -151,7 +155,7 @@ def test_a_pipe_in_any_files_place_hangs_nothing(start, store):
     start(TWO)
     for path in list(store.rglob("*.entry")):
         path.unlink()
-        for pipe in (path, path.with_name(f"{path.name[:45]}.lock")):
+        for pipe in (path, path.parent.with_name(f"{path.name[:45]}.lock")):
             os.mkfifo(pipe)
     (store / ".size").unlink()
     os.mkfifo(store / ".size")
@@ -161,7 +165,7 @@ def test_a_pipe_in_any_files_place_hangs_nothing(start, store):
 
 def test_a_write_below_the_limit_does_not_measure_the_folder(tmp_path, monkeypatch):
     Store(tmp_path).write(address(0), {}, b"", 10**6)
-    monkeypatch.setattr(os, "walk", None)
+    monkeypatch.setattr(cleanup, "files_in", None)
     Store(tmp_path).write(address(1), {}, b"", 10**6)
     assert Store(tmp_path).read(address(1))
 

@@ -12,9 +12,10 @@ from numbaconf.checks.registry import all_rules
 NODE = json.loads((ROOT / "tests/data/released/machine-v1.json").read_text())
 TWO_UNLIKE = [NODE["nvidia"]["gpus"][0] | {"index": n, "name": name} for n, name in enumerate("AB")]
 READ_ONLY = [{**place, "writable": False} for place in NODE["cache"]]
-WITHOUT_A_PRIVATE_NAME = """
+ON_A_LATER_RELEASE = """
     import numba, numbaconf
-    del numba.np.ufunc.wrappers._GufuncWrapper
+    numba.__version__ = "0.99.0"
+    __import__("os").environ.pop("NUMBACONF_ANY_RELEASE", None)
     numbaconf.override(cache={"mode": "all"}).__enter__()
 """
 
@@ -79,13 +80,14 @@ TRIGGERS = {
         "", kernels=[{"compiler": "Numba", "nvvm": None, "load_error": "no", "errors": {}}]
     ),
     "byte-order-mark": in_file("debug: 1".encode("utf-8-sig")),
-    "cache-fault": lambda: python(WITHOUT_A_PRIVATE_NAME).stderr,
+    "cache-fault": lambda: python(ON_A_LATER_RELEASE).stderr,
     "frozen-setting": in_program("num_threads: 97"),
     "ignored-setting": in_file("enable_cudasim: 1", "--numba", "mlir"),
     "late-assignment": in_file(all_rules()["late-assignment"].example, name="a.py"),
     "lost-backslash": in_file(all_rules()["lost-backslash"].example, name="a.sh"),
     "misnamed-file": in_file("", name=".numba_config.yml"),
     "missing-device": on_node("cuda: {visible_devices: 1}"),
+    "missing-name": on_node("", missing_names={"the cache": ["numba.core.types._name"]}),
     "missing-package": lambda: write("cuda_use_nvidia_binding: 1") and rules_in(),
     "missing-threading-layer": on_node("threading_layer: tbb"),
     "newer-setting": in_file("jit_coverage: 1", "--numba", "0.60"),

@@ -258,28 +258,6 @@ def test_a_failure_inside_numba_undoes_the_reload():
     assert checks_bounds()
 
 
-@on_each_release
-def test_the_private_names_that_we_use_exist():
-    import numba  # noqa: F401
-
-    from numbaconf.runtime.runtime import RUNTIME
-    from numbaconf.schema.setting import Stage
-
-    with warnings.catch_warnings(action="error"):
-        edit("isolate_cache: true")
-        assert [stage for stage in Stage if RUNTIME.numba.has_passed(stage)] == [Stage.IMPORT]
-
-
-@in_new_process
-def test_without_a_private_name_the_public_reload_is_used():
-    from numba import config
-
-    config.reload_config = vars(config).pop("_env_reloader").update
-    with pytest.warns(numbaconf.ConfigWarning, match="falls back"):
-        edit("profiles: {}\nNUMBA_BOUNDSCHECK: 1")
-    assert checks_bounds()
-
-
 @in_new_process
 def test_subscribers_hear_every_diff_in_order_whatever_one_of_them_does():
     def reloads(diff):

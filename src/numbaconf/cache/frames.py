@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-_CALLS_FOR_EACH_FRAME = 40  # At most, that our hooks put between one compile and the next.
+_CALLS_FOR_EACH_FRAME = 100  # At most, that our hooks put between one compile and the next.
 
 
 @dataclass
@@ -32,6 +32,16 @@ class Frame:
     bodies: set[Any] = field(default_factory=set)  # Each one that an overload has given.
     chosen: dict[Any, Any] = field(default_factory=dict)  # The implementation of each call.
 
+    def note(self, step: Any) -> None:
+        """Add a step, if this frame is recording."""
+        if self.steps is not None:
+            self.steps.append(step)
+
+    def forget_guards_since(self, start: int) -> None:
+        """Drop the steps of something that one guard will run again as a whole."""
+        steps = self.steps or []
+        steps[start:] = [each for each in steps[start:] if _is_a_fault(each)]
+
     @contextmanager
     def evaluating(self) -> Iterator[list[Any]]:
         """Collect the steps that are taken in a block apart, and give them to it."""
@@ -47,7 +57,9 @@ class Frame:
 class _Frames(threading.local):
     def __init__(self) -> None:
         self.stack: list[Frame] = []
-        self.failures: dict[Any, tuple[Exception, list[Any]]] = {}  # See `cache.hooks.failures`.
+        self.failures: dict[
+            Any, tuple[Exception, Any, list[Any]]
+        ] = {}  # See `cache.hooks.failures`.
 
 
 FRAMES = _Frames()
@@ -93,36 +105,43 @@ class Refusal(NamedTuple):
     """A step: something happened that no guard can stand for."""
 
     reason: str
+    is_for_numbas_too: bool = False  # Numba's own functions are otherwise taken on trust.
 
 
-class Collision(Refusal):
-    """A refusal that holds for Numba's own functions too, which are otherwise taken on trust."""
+def _is_a_fault(step: Any) -> bool:
+    return type(step) is Refusal and step.is_for_numbas_too
 
 
-@contextmanager
-def entered(frame: Frame) -> Iterator[Frame]:
-    """Make a frame the one on top, for the length of a compile."""
-    frame.is_wanted = bool(FRAMES.stack) and FRAMES.stack[-1].is_wanted
-    FRAMES.stack.append(frame)
-    # A chain of calls that Numba can compile must not become too deep because of our hooks.
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + _CALLS_FOR_EACH_FRAME)
+def run_in(frame: Frame, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function with a frame on top of the stack.
+
+    This is no context manager, since an interrupt could keep one from ever taking the frame off.
+    """
+    stack, limit = FRAMES.stack, sys.getrecursionlimit()
+    depth = len(stack)
+    frame.is_wanted = bool(stack) and stack[-1].is_wanted
     try:
+        stack.append(frame)
+        # A chain of calls that Numba can compile must not become too deep because of our hooks.
+        sys.setrecursionlimit(limit + _CALLS_FOR_EACH_FRAME)
         with frame.cleanup:
-            yield frame
+            if depth:
+                return function(*args, **kwargs)
+            return _with_room_for_calls(function, *args, **kwargs)
     except Exception:
-        if frame.is_numbas and frame.steps and (caller := _recording(-2)):
-            caller.steps += frame.steps  # Why it failed may decide what the caller tries next.
+        if depth and frame.is_numbas:  # Why it failed may decide what the caller tries next.
+            for step in frame.steps or ():
+                stack[depth - 1].note(step)
         raise
     finally:
+        del stack[depth:]
         if sys.getrecursionlimit() == limit + _CALLS_FOR_EACH_FRAME:  # Or the program has set it.
             sys.setrecursionlimit(limit)
-        FRAMES.stack.pop()
-        if not FRAMES.stack:
+        if not depth:
             FRAMES.failures.clear()
 
 
-def with_room_for_calls(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _with_room_for_calls(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function, with one large block of Python's stack for all the calls below it.
 
     CPython maps a block of 16 KiB when a call does not fit, and unmaps it when that call returns.
@@ -132,10 +151,4 @@ def with_room_for_calls(function: Callable[..., Any], /, *args: Any, **kwargs: A
     return function(*args, **kwargs)
 
 
-with_room_for_calls.__code__ = with_room_for_calls.__code__.replace(co_stacksize=2**16)
-
-
-def _recording(depth: int = -1) -> Any:
-    """The frame at this depth, if there is one and it is recording."""
-    stack = FRAMES.stack
-    return stack[depth] if len(stack) >= -depth and stack[depth].steps is not None else None
+_with_room_for_calls.__code__ = _with_room_for_calls.__code__.replace(co_stacksize=2**16)

@@ -5,6 +5,7 @@ from types import ModuleType
 from numbaconf.cache.cuda import slots
 from numbaconf.cache.cuda.kernel_cache import KernelCache
 from numbaconf.cache.policy import Policy
+from numbaconf.patching.table import CACHE
 from numbaconf.startup import HOOK
 
 
@@ -14,15 +15,15 @@ def install(policy: Policy) -> None:
     slots.install(kernels)
 
     def take_over(_module: ModuleType) -> None:
-        try:
-            from numbaconf.cache.hooks.slots import install  # These import Numba.
-            from numbaconf.cache.lookup import FunctionCache
+        if policy.fits_numba() and CACHE.is_supported:
+            with policy.containing_faults():
+                from numbaconf.cache.hooks.installation import install  # These import Numba.
+                from numbaconf.cache.lookup import FunctionCache
 
-            install(functions := FunctionCache(policy))
-        except (ImportError, AttributeError) as error:
-            policy.give_up(error)
-        else:
-            HOOK.after_import("numba.cuda", lambda _: kernels.use(functions))
+                install(functions := FunctionCache(policy))
+                HOOK.after_import("numba.cuda", lambda _: kernels.use(functions))
+                return
+        policy.has_given_up = True
 
     # Among the last to be imported. We may be called in the middle of `import numba` itself.
     HOOK.after_import("numba.experimental", take_over)

@@ -20,6 +20,7 @@ from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 
 from numbaconf.cache.backends import typing_context
+from numbaconf.patching.exceptions import tolerating
 from numbaconf.patching.provenance import cells_of, is_numbas, written_function
 
 # What Numba notes on a type as it goes, and the name, which `type_name` gives.
@@ -141,10 +142,9 @@ def _declares_parameters(function: FunctionType) -> bool:
 
 
 def module_value(module: ModuleType, name: str) -> Any:
-    try:
+    with tolerating(Exception):  # A lazy module may raise anything.
         return getattr(module, name)
-    except Exception:  # A lazy module may raise anything.
-        return UNDEFINED
+    return UNDEFINED
 
 
 def _is_plain(module: ModuleType) -> bool:

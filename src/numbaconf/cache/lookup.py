@@ -29,6 +29,7 @@ from numbaconf.cache.serialize.pickling import Known
 from numbaconf.cache.storage import locks
 from numbaconf.cache.storage.store import KEY_LENGTH, Address, Store
 from numbaconf.patching.events import NEVER_ASKED, format_signature
+from numbaconf.patching.exceptions import tolerating
 from numbaconf.patching.provenance import is_numbas, module_of
 
 # With one of these on, the user is waiting for something that only a compile gives.
@@ -56,16 +57,20 @@ class FunctionCache:
     def folder(self) -> str:
         return str(self.policy.options.store.folder)
 
+    def fault(self, error: Exception) -> None:
+        self.policy.fault(error)
+
     def loaded_as(self, library: Any) -> tuple[Any, ...]:
         return BUILDS.get(library, Build()).loaded_as
 
     def look_up(self, slot: Slot, signature: Any, frame: Frame) -> Any:
-        if self.policy.mode is not None:
-            slot.compiler.prepare()
-            with self.guarded():
-                return Lookup(self, slot, signature, frame).run()
-        # After a fault, Numba just compiles, unless the fault made us give way to its cache.
-        return self._leave_to_numba(slot, signature, frame) if self.policy.mode is None else None
+        if self.policy.mode is None:
+            return self._leave_to_numba(slot, signature, frame)
+        slot.compiler.prepare()
+        with self.guarded():
+            return Lookup(self, slot, signature, frame).run()
+        frame.steps = frame.on_compiled = None  # After a fault, Numba just compiles.
+        return None
 
     def look_up_wrapper(self, kernel: Any, layout: object) -> Answer:
         """Load the loop around a ufunc's kernel. It calls a symbol, so it is filed under that."""
@@ -154,6 +159,7 @@ class Lookup:
             self._choose_key()
         except Uncacheable as error:
             self._build.refusal = error.with_traceback(None)
+            self._warn_of_refusal()
             reason = f"it cannot be cached because {error}"
             return self._announce("off", reason if self._is_wanted else NEVER_ASKED)
         if self._frame.is_numbas and not self._will_store:
@@ -235,7 +241,7 @@ class Lookup:
                 raise Circular(frame)
         locks.show_progress()
         for store, start in self._places():
-            for address in store.starting_with(start):
+            for address in store.with_key(start):
                 if address not in self._tried and (result := self._try(store, address)):
                     return result
         return None
@@ -289,12 +295,10 @@ class Lookup:
 
     def _wait_for_lock(self) -> bool:
         """Wait while another process compiles this. Returns whether it is worth looking again."""
-        try:
+        with tolerating(OSError):  # Writing the entry will report it.
             path = self._policy.options.store.lock_path(self._address())
-        except OSError:  # Writing the entry will report it.
-            return False
-        self._lock = self._frame.cleanup.enter_context(locks.CompileLock(path))
-        return True
+            self._lock = self._frame.cleanup.enter_context(locks.CompileLock(path))
+        return self._lock is not None
 
     def _write_negative_entry(
         self, _kind: object, error: BaseException | None, _traceback: object
@@ -341,6 +345,7 @@ class Lookup:
             self._save(result)
         if build.refusal and self._will_store:
             self._tell("off", f"it cannot be cached because {build.refusal}")
+            self._warn_of_refusal()
             if self._lock:
                 self._lock.refusal = str(build.refusal)
         elif self._lock:
@@ -352,7 +357,7 @@ class Lookup:
         steps = self._frame.steps or []
         if self._frame.is_numbas:  # Its callers trust Numba's release for all that we refuse.
             links = self.key.links if self._will_store else fingerprint(self._frame.arguments).links
-            trusting = [each for each in steps if type(each) is not Refusal]
+            trusting = [s for s in steps if type(s) is not Refusal or s.is_for_numbas_too]
             record = self._build.record = record_of(trusting, result.library, links, {})
             if not self._will_store or len(trusting) < len(steps):
                 return
@@ -386,6 +391,10 @@ class Lookup:
             self._build.record = record
         else:
             self._build.identity = manifest.identity(self.key.digest)
+
+    def _warn_of_refusal(self) -> None:
+        if self._slot.is_requested and not self._frame.is_numbas:
+            self._policy.warn_of_refusal(self._function, self._build.refusal)
 
     def _tell(self, outcome: Outcome, reason: str | None) -> None:
         if not self._frame.is_numbas:

@@ -22,6 +22,7 @@ class Options:
     read_from: tuple[Path, ...] = ()
     max_size: int | None = None
     skip: tuple[str, ...] = ()  # Modules and packages.
+    tries_any_release: bool = False  # Of Numba, even one that the cache does not know.
     release: str = ""  # Entries that another release of the cache wrote are not loaded.
     # What to call an attribute of `numba.config` when explaining a miss.
     setting_names: Mapping[str, str] = field(default_factory=dict)

@@ -1,12 +1,18 @@
 """Whether the cache is in charge, under which options, and who is told of what it does."""
 
 import logging
-from collections.abc import Callable
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 
-from numbaconf.cache.errors import call_program, raise_if_the_programs
+from numbaconf.cache.errors import UnknownRelease
 from numbaconf.cache.options import Mode, Options, Outcome, Report
-from numbaconf.patching.provenance import missing_name
+from numbaconf.patching.exceptions import call_program, raise_if_the_programs, tolerating
+from numbaconf.patching.feature import numbas_release
+from numbaconf.patching.table import NEWEST_NUMBA
 
 logger = logging.getLogger("numbaconf.cache")
 
@@ -32,7 +38,16 @@ class Policy:
     @property
     def mode(self) -> Mode | None:
         """`None` while Numba's own cache is in charge."""
-        return None if self.has_given_up else self.options.mode
+        mode = None if self.has_given_up else self.options.mode
+        return mode if mode and self.fits_numba() else None
+
+    def fits_numba(self) -> bool:
+        """Whether we know how this release compiles. If not, stand aside for good, and say so."""
+        is_newer = "numba" in sys.modules and numbas_release() > NEWEST_NUMBA
+        if is_newer and not self.options.tries_any_release and not self.has_given_up:
+            self.has_given_up = True
+            self.fault(UnknownRelease(sys.modules["numba"].__version__))
+        return not self.has_given_up
 
     def tell(self, function: Any, signature: Any, outcome: Outcome, reason: str | None) -> None:
         call_program(self._on_report, Report(function, signature, outcome, reason))
@@ -41,15 +56,26 @@ class Policy:
         """Tell that a function is about to be compiled, which the program may forbid."""
         call_program(self._on_report, Report(function, signature, outcome, reason, True))
 
+    def warn_of_refusal(self, function: FunctionType, reason: object) -> None:
+        """Warn that a `cache=True` function is not stored, in Numba's words, for its filters."""
+        errors = sys.modules.get("numba.core.errors")
+        category = errors.NumbaWarning if errors else UserWarning
+        text = f'Cannot cache compiled function "{function.__name__}" as {reason}'
+        code = function.__code__
+        with tolerating(category):  # As an error, it would stop a program that works.
+            warnings.warn_explicit(text, category, code.co_filename, code.co_firstlineno)
+
     def fault(self, error: Exception) -> None:
-        """Tell of the first fault, and give way to Numba's cache if we no longer fit this Numba."""
+        """Tell of the first fault of the cache's. The program's own exception is raised again."""
         raise_if_the_programs(error)
         logger.debug("the cache met a fault", exc_info=error)
-        self.has_given_up |= bool(missing_name(error))
         if not self._has_warned:
             self._has_warned = True
             call_program(self._on_fault, error)
 
-    def give_up(self, error: Exception) -> None:
-        self.has_given_up = True
-        self.fault(error)
+    @contextmanager
+    def containing_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.fault(error)

@@ -77,12 +77,14 @@ def not_applied(findings: Iterable[Finding]) -> list[Finding]:
     ]
 
 
-def cache_fault(origin: Origin, folder: Path, error: Exception, missing: str | None) -> Finding:
-    """`missing` is the private name of Numba's whose absence caused the error, if one did."""
+def unknown_release(origin: Origin, release: str) -> Finding:
+    message = f"the cache does not know Numba {release}, so Numba's own stays in charge"
+    return CACHE_FAULT.found(message, "upgrade numbaconf", "NUMBACONF_CACHE_MODE", place_of(origin))
+
+
+def cache_fault(origin: Origin, folder: Path, error: Exception) -> Finding:
     rule, help = CACHE_FAULT, "upgrade numbaconf"
-    if missing:
-        message = f"this Numba has no {missing}, so its own cache stays in charge"
-    elif isinstance(error, OSError):
+    if isinstance(error, OSError):
         rule, help = UNWRITABLE_CACHE, "point cache_dir at a directory that only you can write to"
         message = f"some code is compiled on every start, since {folder} cannot be used: {error}"
     else:

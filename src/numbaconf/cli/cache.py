@@ -10,7 +10,9 @@ from typing import Any
 
 import click
 
-from numbaconf.cache.storage.store import File, Store
+from numbaconf.cache.storage.cleanup import package_of
+from numbaconf.cache.storage.disk import File
+from numbaconf.cache.storage.store import Store
 from numbaconf.cli import cache_files
 from numbaconf.cli.options import Command, configuration, format_option, source_options
 from numbaconf.cli.terminal import counted, note, print_table
@@ -47,7 +49,7 @@ def info(paths: tuple[Path, ...], format: str, **selection: Any) -> None:
     contents, (store, numbas) = _contents(config, paths), cache_files.folders_of(config)
     by_package = defaultdict(list)
     for file in contents.ours:
-        by_package[file.package].append(file)
+        by_package[package_of(file)].append(file)
     library = by_package.pop(_NUMBAS_LIBRARY, [])
     layers = [] if paths else [(each, each.files()) for each in options_for(config).layers]
     packages = sorted(by_package.items(), key=lambda each: (-_size(each[1]), each[0]))

@@ -10,16 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from numbaconf.cache.storage.store import (
+from numbaconf.cache.storage.cleanup import (
     FILE_NAME,
     HOUR,
-    File,
-    Store,
-    Unsafe,
     beyond,
+    is_unfinished,
     measured,
-    users_cache,
+    remove_empty_folders,
 )
+from numbaconf.cache.storage.disk import File
+from numbaconf.cache.storage.store import Store, Unsafe, users_cache
 from numbaconf.checks.bindings import is_on
 from numbaconf.config.config import Config
 from numbaconf.config.isolation import CACHE_MODE, ISOLATE, ISOLATED_NAME, mode_in
@@ -130,7 +130,7 @@ def prunable(
     """What is unfinished, unused for `seconds`, needlessly isolated, or over the size."""
     limit = time.time() - seconds
     files = {*contents.ours, *contents.numbas}
-    old = {file for file in files if file.used < limit or file.is_unfinished}
+    old = {file for file in files if file.used < limit or is_unfinished(file)}
     if not isolating:
         old |= {file for file in contents.numbas if _isolated_folder(file)}
     over = beyond({*contents.ours} - old, max_size) if max_size is not None else []
@@ -147,9 +147,9 @@ def delete(files: list[File]) -> list[OSError]:
                 file.path.unlink(missing_ok=True)
         except OSError as error:
             errors.append(error)
-    for folder in {file.path.parent for file in files if file.has_its_own_folder}:
-        with suppress(OSError):  # Unless it is empty.
-            folder.rmdir()
+    for file in files:
+        if FILE_NAME.fullmatch(file.path.name):
+            remove_empty_folders(file.path)
     # Numba fails if a folder goes while it is writing, so one that was just used stays.
     in_use = {_isolated_folder(file) for file in files if file.used > time.time() - HOUR}
     for top in {_isolated_folder(file) for file in files} - in_use:

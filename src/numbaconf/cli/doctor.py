@@ -137,6 +137,7 @@ def _processor_rows(machine: Machine) -> Rows:
     packages = {"numba-cuda": machine.numba_cuda, "numba-cuda-mlir": machine.numba_cuda_mlir}
     cuda = "".join(f", {name} {version}" for name, version in packages.items() if version)
     yield "Numba", (machine.numba or "not installed") + cuda
+    yield from _patch_rows(machine)
     if cpu := machine.cpu:
         notable = [
             f for f in ("avx", "avx2", "fma", "avx512f", "neon", "sve") if cpu.features.get(f)
@@ -149,6 +150,13 @@ def _processor_rows(machine: Machine) -> Rows:
         "Threads",
         _cores(machine.cores) if machine.cores else _absent(machine, "cores", "unknown"),
     )
+
+
+def _patch_rows(machine: Machine) -> Rows:
+    if machine.missing_names == {}:
+        yield "Patches", "Numba has every name that numbaconf needs"
+    for number, (feature, names) in enumerate((machine.missing_names or {}).items()):
+        yield "" if number else "Patches", f"{feature} is off: there is no {', '.join(names)}"
 
 
 def _pool_rows(machine: Machine, config: Config) -> Rows:

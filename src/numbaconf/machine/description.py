@@ -34,6 +34,7 @@ _OPTIONAL = {
     "hip_visible_devices",
     "old_tbb",
     "svml",
+    "missing_names",
     "other_launchers",
     "numba_cuda_mlir",
     "kernels",
@@ -84,6 +85,7 @@ class Machine:
     svml: str | None = None
     numba_cuda_mlir: str | None = None
     kernels: tuple[KernelTrial, ...] | None = None
+    missing_names: dict[str, list[str]] | None = None  # By the feature that needs them.
 
     @classmethod
     def probe(
@@ -110,6 +112,7 @@ class Machine:
             "unlisted_tbb": numba.unlisted_tbb,
             "old_tbb": numba.old_tbb,
             "svml": numba.svml,
+            "missing_names": numba.missing_names,
         }
         if gpus_of:
             probes |= {part: partial(_saved_part, gpus_of, part) for part in ("nvidia", "amd")}

@@ -76,6 +76,10 @@ class NumbaChoices:
         """The threads of each BLAS and OpenMP library that NumPy and Numba load."""
         return self._ask("pools")  # type: ignore[no-any-return]
 
+    def missing_names(self) -> dict[str, list[str]] | None:
+        """The names that numbaconf's patches need and this Numba lacks, by feature."""
+        return self._ask("missing_names")  # type: ignore[no-any-return]
+
     def toolkit(self) -> Toolkit | None:
         answer = self._ask("nvvm")
         if answer is None and find_spec("numba_cuda_mlir"):

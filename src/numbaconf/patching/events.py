@@ -1,29 +1,20 @@
 """Tells a listener of each compile, and of each attribute assigned on `numba.config`."""
 
+import sys
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial
+from time import perf_counter
 from types import FunctionType, ModuleType
 from typing import Any
 
+from numbaconf.patching import table
 from numbaconf.patching.numbas_cache import follow_numbas_cache
-from numbaconf.patching.private import MISSING, private
 from numbaconf.patching.provenance import is_numbas
 from numbaconf.startup import HOOK
 
 NEVER_ASKED = "caching was never asked for"
-
-# Numba's public compile event misses ufuncs, C callbacks and everything that the cache serves.
-_COMPILERS = {
-    "numba.core.dispatcher": "Dispatcher.compile",
-    "numba.core.ccallback": "CFunc.compile",
-    "numba.np.ufunc.ufuncbuilder": "UFuncDispatcher._compile_core",
-    "numba.cuda.dispatcher": "CUDADispatcher.compile",
-}
-_MLIR = "numba_cuda_mlir.descriptor"
-_MLIR_COMPILERS = ("_compile_public", "_compile_impl")  # For a signature, and for a launch.
 
 
 @dataclass
@@ -53,9 +44,13 @@ class Compiles:
     def __init__(self, before: Callable[[], None], after: Callable[[Compile], None]) -> None:
         self._before, self._after = before, after
         self._stack = _Stack()
-        HOOK.after_import(_MLIR, self._time_mlir)
-        for module in _COMPILERS:
-            HOOK.after_import(module, self._time_compiles)
+        # Numba's public compile event misses ufuncs, C callbacks and all that a cache serves.
+        hooks, mlirs = {"compile": self._time}, {"compile": self._time_mlir}
+        HOOK.after_import("numba.experimental", lambda _: table.COMPILES.install(hooks))
+        HOOK.after_import("numba.cuda.dispatcher", self._follow_kernels)
+        HOOK.after_import(
+            "numba_cuda_mlir.descriptor", lambda _: table.MLIR_COMPILES.install(mlirs)
+        )
         follow_numbas_cache(self.note)
 
     @property
@@ -67,66 +62,53 @@ class Compiles:
         if self._under_way and self._under_way[-1].function is function:
             self._under_way[-1].cache, self._under_way[-1].reason = outcome, reason
 
-    def _time_compiles(self, module: ModuleType) -> None:
-        if module.__name__ not in _COMPILERS:  # The CUDA simulator's, under the real one's name.
+    def _follow_kernels(self, module: ModuleType) -> None:
+        if (
+            "simulator" in module.__name__
+        ):  # It takes the real module's place, and compiles nothing.
             return
-        self._time(module, *_COMPILERS[module.__name__].split("."))
-        if "numba_cuda" in str(module.__file__):  # The cache also serves its device functions.
-            self._time(module, "CUDADispatcher", "compile_device")
+        table.KERNEL_COMPILES.install({"compile": self._time})
+        if "numba_cuda" in str(module.__file__):
+            table.DEVICE_FUNCTION_COMPILES.install({"compile": self._time})
 
-    def _time(self, module: ModuleType, owner: str, name: str) -> None:
-        original = private(module.__name__, f"{owner}.{name}")
+    def _time(self, original: Any, compiler: Any, *arguments: Any, **options: Any) -> Any:
+        function = getattr(compiler, "py_func", None) or compiler.__wrapped__
+        if is_numbas(function):
+            return original(compiler, *arguments, **options)
+        signature = arguments[0] if arguments else options.get("sig") or compiler._sig
+        done = Compile(function, format_signature(signature))
+        with sys.modules["numba.core.compiler_lock"].global_compiler_lock._lock:
+            return self._run(done, compiler, partial(original, compiler, *arguments, **options))
 
-        @wraps(original)
-        def timed(compiler: Any, *arguments: Any, **options: Any) -> Any:
-            function = getattr(compiler, "py_func", None) or compiler.__wrapped__
-            if is_numbas(function):
-                return original(compiler, *arguments, **options)
-            signature = arguments[0] if arguments else options.get("sig") or compiler._sig
-            with private("numba.core.compiler_lock", "global_compiler_lock"):
-                self._before()
-                known = len(getattr(compiler, "overloads", ()))
-                self._under_way.append(Compile(function, format_signature(signature)))
-                start = time.perf_counter()
-                try:
-                    return original(compiler, *arguments, **options)
-                finally:
-                    is_new = not hasattr(compiler, "overloads") or len(compiler.overloads) > known
-                    self._finish(time.perf_counter() - start, is_new)
-
-        if original is not MISSING:
-            setattr(getattr(module, owner), name, timed)
-
-    def _time_mlir(self, module: ModuleType) -> None:
+    def _time_mlir(self, original: Any, kernel: Any, *arguments: Any, **options: Any) -> Any:
         """numba-cuda-mlir may be given values, so the signature is known only afterwards."""
+        known, done = set(kernel.overloads), Compile(kernel.py_func, "")
 
-        def timed(original: Any) -> Any:
-            @wraps(original)
-            def method(kernel: Any, *arguments: Any, **options: Any) -> Any:
-                self._before()
-                known, done = set(kernel.overloads), Compile(kernel.py_func, "")
-                self._under_way.append(done)
-                start = time.perf_counter()
-                try:
-                    return original(kernel, *arguments, **options)
-                finally:
-                    new = next(iter(kernel.overloads.keys() - known), None)
-                    done.signature = format_signature(new)
-                    self._finish(time.perf_counter() - start, new is not None)
+        def compile_and_name() -> Any:
+            try:
+                return original(kernel, *arguments, **options)
+            finally:
+                done.signature = format_signature(next(iter(kernel.overloads.keys() - known), None))
 
-            return method
+        return self._run(done, kernel, compile_and_name)
 
-        for name in _MLIR_COMPILERS:
-            if (original := private(_MLIR, f"MLIRDispatcher.{name}")) is not MISSING:
-                setattr(module.MLIRDispatcher, name, timed(original))
-
-    def _finish(self, elapsed: float, is_new: bool) -> None:
-        done = self._under_way.pop()
-        done.seconds += elapsed
-        if self._under_way:  # A failed attempt counts towards the caller that made it.
-            self._under_way[-1].seconds -= elapsed if is_new else elapsed - done.seconds
-        if is_new:
-            self._after(done)
+    def _run(self, done: Compile, compiler: Any, compile: Callable[[], Any]) -> Any:
+        """Time a compile, and report it if the compiler gains a signature by it."""
+        self._before()
+        under_way, known = self._under_way, len(getattr(compiler, "overloads", ()))
+        depth, start = len(under_way), perf_counter()
+        try:
+            under_way.append(done)
+            return compile()
+        finally:
+            del under_way[depth:]
+            elapsed = perf_counter() - start
+            is_new = not hasattr(compiler, "overloads") or len(compiler.overloads) > known
+            done.seconds += elapsed
+            if under_way:  # A failed attempt counts towards the caller that made it.
+                under_way[-1].seconds -= elapsed if is_new else elapsed - done.seconds
+            if is_new:
+                self._after(done)
 
 
 def follow_assignments(listener: Callable[[str, object], None]) -> None:

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
-from numbaconf.patching.private import MISSING, private
+from numbaconf.patching.table import STOCK_CACHES
 from numbaconf.startup import HOOK
 
 Listener = Callable[[Any, str, str | None], None]  # Takes a function, an outcome and a reason.
@@ -17,29 +16,24 @@ def follow_numbas_cache(listener: Listener) -> None:
     """Call a listener with each "hit" and "miss", and with "off" if the code is then not stored."""
     _listeners.append(listener)
     if len(_listeners) == 1:
-        for package in ("numba", "numba.cuda", "numba_cuda_mlir.numba_cuda"):
-            HOOK.after_import(f"{package}.core.caching", _wrap)
+        hooks: dict[str, Any] = {"load": _load, "save": _save}
+        for module in STOCK_CACHES:
+            HOOK.after_import(module, lambda it: STOCK_CACHES[it.__name__].install(hooks))
 
 
-def _wrap(module: ModuleType) -> None:
-    load = private(module.__name__, "Cache.load_overload")
-    save = private(module.__name__, "Cache.save_overload")
+def _load(original: Any, cache: Any, *arguments: Any) -> Any:
+    loaded = original(cache, *arguments)
+    _tell(cache, *(("hit", None) if loaded is not None else ("miss", _why_missed(cache))))
+    return loaded
 
-    def noted_load(cache: Any, *arguments: Any) -> Any:
-        loaded = load(cache, *arguments)
-        _tell(cache, *(("hit", None) if loaded is not None else ("miss", _why_missed(cache))))
-        return loaded
 
-    def noted_save(cache: Any, signature: Any, result: Any) -> None:
-        save(cache, signature, result)
-        library = getattr(result, "library", None)
-        has_loops = not all(each.can_cache for each in getattr(result, "lifted", None) or ())
-        if has_loops or getattr(library, "has_dynamic_globals", None):
-            reason = "it cannot be cached because it uses pointers, large arrays or lifted code"
-            _tell(cache, "off", reason)
-
-    if MISSING not in (load, save):
-        module.Cache.load_overload, module.Cache.save_overload = noted_load, noted_save
+def _save(original: Any, cache: Any, signature: Any, result: Any) -> None:
+    original(cache, signature, result)
+    library = getattr(result, "library", None)
+    has_loops = not all(each.can_cache for each in getattr(result, "lifted", None) or ())
+    if has_loops or getattr(library, "has_dynamic_globals", None):
+        reason = "it cannot be cached because it uses pointers, large arrays or lifted code"
+        _tell(cache, "off", reason)
 
 
 def _tell(cache: Any, outcome: str, reason: str | None) -> None:

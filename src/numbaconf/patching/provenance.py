@@ -126,18 +126,6 @@ def installed_package(thing: Any) -> str | None:
     return None
 
 
-def missing_name(error: Exception) -> str | None:
-    """The name of Numba's for lack of which an error was raised, if that is why."""
-    if isinstance(error, ImportError) and f"{error.name}.".startswith("numba."):
-        return f"{error.name}.{getattr(error, 'name_from', None) or '...'}"
-    if isinstance(error, AttributeError) and error.name:
-        is_named = isinstance(error.obj, ModuleType | type)
-        owner = error.obj if is_named else type(error.obj)
-        if is_numbas(owner):
-            return f"{owner.__name__}.{error.name}"  # type: ignore[attr-defined]
-    return None
-
-
 def _without_classes(values: Iterable[Any]) -> list[Any]:
     """The callables that a wrapper may pass its work on to. A class is only something it is for."""
     return [each for each in values if callable(each) and not isinstance(each, type)]
@@ -150,12 +138,12 @@ def _release_of(thing: Any) -> str | None:
         if thing.__code__.co_filename == "<string>" and _is_in_numbas_arrays(thing):
             return "numba"
         # Code and globals must agree: either can be borrowed.
-        release = _release_in(thing.__code__.co_filename)
-        return release if release == _release_in(thing.__globals__.get("__file__") or "") else None
+        release = release_in(thing.__code__.co_filename)
+        return release if release == release_in(thing.__globals__.get("__file__") or "") else None
     module = thing if isinstance(thing, ModuleType) else sys.modules.get(module_of(thing))
     if getattr(getattr(module, "__spec__", None), "origin", None) in ("built-in", "frozen"):
         return "python"
-    return _release_in(_file_of(module))
+    return release_in(_file_of(module))
 
 
 def _is_in_numbas_arrays(function: FunctionType) -> bool:
@@ -171,7 +159,8 @@ def _file_of(thing: Any) -> str:
 
 
 @cache
-def _release_in(path: str) -> str | None:
+def release_in(path: str) -> str | None:
+    """The released package that a file is a part of, if any."""
     for package in ("numba", "llvmlite", "numpy"):
         folder = os.path.dirname(_file_of(sys.modules.get(package))) + os.sep
         if package in sys.modules and path.startswith(folder):

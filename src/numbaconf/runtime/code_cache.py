@@ -4,16 +4,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from numbaconf.cache.errors import UnknownRelease
 from numbaconf.cache.installation import install
 from numbaconf.cache.options import Options, Report
 from numbaconf.cache.policy import Policy
-from numbaconf.checks.running import cache_fault, unexpected_compile
+from numbaconf.checks.running import cache_fault, unexpected_compile, unknown_release
 from numbaconf.config.config import Config
 from numbaconf.config.isolation import CACHE_DIR, CACHE_MODE, ISOLATE, ISOLATED_NAME, mode_in
-from numbaconf.config.warn import logger, mention
+from numbaconf.config.warn import mention
 from numbaconf.findings import CacheMissError
 from numbaconf.patching.events import Compile, Compiles, format_call, format_signature
-from numbaconf.patching.provenance import missing_name, module_of
+from numbaconf.patching.provenance import module_of
 from numbaconf.runtime.compilations import keep
 from numbaconf.schema.registry import BY_ATTRIBUTE
 from numbaconf.startup import VERSION
@@ -60,10 +61,7 @@ class CodeCache:
     def _on_report(self, report: Report) -> None:
         """Tell the listeners, and do what `cache.on_miss` asks."""
         for listener in self.listeners:
-            try:
-                listener(report)
-            except Exception:
-                logger.exception("a listener to the cache failed")
+            listener(report)
         action, function = self._value("NUMBACONF_CACHE_ON_MISS"), report.function
         is_unexpected = report.is_about_to_compile and action in ("warn", "error")
         if is_unexpected and not self._options().skips(module_of(function)):
@@ -75,8 +73,11 @@ class CodeCache:
 
     def _on_fault(self, error: Exception) -> None:
         if config := self._in_force():
-            folder = self._options().store.folder
-            mention([cache_fault(config.origin(CACHE_MODE), folder, error, missing_name(error))])
+            origin, folder = config.origin(CACHE_MODE), self._options().store.folder
+            if isinstance(error, UnknownRelease):
+                mention([unknown_release(origin, str(error))])
+            else:
+                mention([cache_fault(origin, folder, error)])
 
 
 def options_for(config: Config, has_isolated: bool = False) -> Options:
@@ -88,6 +89,7 @@ def options_for(config: Config, has_isolated: bool = False) -> Options:
         read_from=tuple(Path(here, each) for each in values["NUMBACONF_CACHE_READ_FROM"] or ()),
         max_size=values["NUMBACONF_CACHE_MAX_SIZE"],
         skip=values["NUMBACONF_CACHE_SKIP"] or (),
+        tries_any_release=config.sources.environ.get("NUMBACONF_ANY_RELEASE") == "1",
         release=VERSION,
         setting_names=_SETTING_NAMES,
     )

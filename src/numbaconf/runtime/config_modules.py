@@ -8,11 +8,12 @@ import io
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping
-from types import ModuleType, SimpleNamespace
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 from numbaconf.loaders.config_file import FILE_NAME
-from numbaconf.patching.private import MISSING, private
+from numbaconf.patching.table import MLIRS_PARSING, NUMBAS_PARSING
 from numbaconf.startup import HOOK
 
 NUMBAS = "numba.core.config"
@@ -28,6 +29,7 @@ class ConfigModule:
 
     def __init__(self, name: str, cuda_package: str) -> None:
         self._name, self._cuda_package = name, cuda_package
+        self._parsing = NUMBAS_PARSING if name == NUMBAS else MLIRS_PARSING
         # Only `Numba.look` sets this, so that another thread's import cannot change it mid-reload.
         self.is_imported = False
 
@@ -38,30 +40,28 @@ class ConfigModule:
 
     def last_read(self) -> Raw | None:
         """Return the variables and keys that the attributes were last parsed from."""
-        raw = private(self._name, "_env_reloader.old_environ")
-        return None if raw is MISSING else raw
+        module = sys.modules[self._name]
+        return module._env_reloader.old_environ if self._parsing.is_supported else None
 
     def call_before_reads(self, callback: Callable[[], None]) -> None:
         """Call back whenever a compile is about to make the module parse the environment."""
 
-        def wrap_update(module: ModuleType) -> None:
+        def update(original: Callable[[bool], None], force: bool = False) -> None:
+            if not force:
+                callback()
+            if self._name == MLIRS:
+                _update_with_any_thread_count(sys.modules[MLIRS], lambda: original(force))
+            else:
+                original(force)
+
+        def install(module: ModuleType) -> None:
             if vars(module).get("open") is _open_all_but_the_file:
                 self._forget_file()
-            _remember_cpu_name(module)
-            update = private(self._name, "_env_reloader.update")
+            self._parsing.install({"update": update, "cpu_name": _cpu_name})
+            if self._name == NUMBAS and self._parsing.is_supported:
+                module.ll.get_host_cpu_name()  # Now, while no reload can be interrupted in it.
 
-            def noted_update(force: bool = False) -> None:
-                if not force:
-                    callback()
-                if self._name == MLIRS:
-                    _update_with_any_thread_count(module, lambda: update(force))
-                else:
-                    update(force)
-
-            if update is not MISSING:
-                module._env_reloader.update = noted_update
-
-        HOOK.after_import(self._name, wrap_update)
+        HOOK.after_import(self._name, install)
 
     def reread_environment(self, kept: Collection[str]) -> None:
         """Have the module parse the environment now, and never again read the file.
@@ -72,10 +72,10 @@ class ConfigModule:
         config = self.attributes
         assigned = {name: config[name] for name in kept if name in config}
         self._forget_file()
-        if (update := private(self._name, "_env_reloader.update")) is MISSING:
-            config["reload_config"]()
+        if self._parsing.is_supported:
+            config["_env_reloader"].update(force=True)
         else:
-            update(force=True)
+            config["reload_config"]()
         config.update(assigned)
         # numba-cuda raises this attribute to a floor as it is imported, and a parse undoes that.
         floor = getattr(sys.modules.get(self._cuda_package), "numba_cuda_default_ptx_cc", None)
@@ -95,7 +95,7 @@ class ConfigModule:
 
     def _forget_file(self) -> None:
         """Stop the module from reading the file at its later parses."""
-        if private(self._name, "_config_fname") is not MISSING:
+        if self._parsing.is_supported:
             vars(sys.modules[self._name])["_config_fname"] = ""
 
 
@@ -128,14 +128,10 @@ def _open_all_but_the_file(path: Any, *arguments: Any, **options: Any) -> Any:
     return io.StringIO() if path == FILE_NAME else open(path, *arguments, **options)
 
 
-def _remember_cpu_name(module: ModuleType) -> None:
-    """Keep each parse from asking llvmlite for the CPU's name.
-
-    An interrupt inside that call can free memory twice.
-    """
-    if llvm := getattr(module, "ll", None):
-        name = llvm.get_host_cpu_name()
-        vars(module)["ll"] = SimpleNamespace(**vars(llvm) | {"get_host_cpu_name": lambda: name})
+@cache
+def _cpu_name(original: Callable[[], str]) -> str:
+    """Keep each parse from asking llvmlite, where an interrupt can free memory twice."""
+    return original()
 
 
 def _update_with_any_thread_count(module: ModuleType, update: Callable[[], None]) -> None:

@@ -9,7 +9,7 @@ from importlib import import_module
 from threading import RLock
 from typing import Any
 
-from numbaconf.patching.private import MISSING, private
+from numbaconf.patching.table import COMPILER_LOCK, STAGES, THREAD_POOL
 from numbaconf.runtime.config_modules import MLIRS, NUMBAS, ConfigModule, Raw, hide_file_if
 from numbaconf.schema.setting import Stage
 
@@ -55,8 +55,7 @@ class Numba:
             return None
         import_module("numba")  # Waits, if another thread is in the middle of importing it.
         # The plain lock, since an interrupt could strike inside Numba's wrapper and leak it.
-        lock = private(_COMPILER, "global_compiler_lock._lock")
-        return nullcontext() if lock is MISSING else lock
+        return _lock_holder(_COMPILER)._lock if COMPILER_LOCK.is_supported else nullcontext()
 
     def mlirs_compiler_lock(self) -> AbstractContextManager[Any]:
         """Return the lock that numba-cuda-mlir holds while it compiles, or a stand-in.
@@ -98,13 +97,17 @@ class Numba:
                 return "numba.cuda" in sys.modules
             case Stage.TYPED_IMPORT:
                 return any(f"numba.typed.typed{k}" in sys.modules for k in ("list", "dict", "set"))
+            case Stage.FIRST_DECORATION | Stage.FIRST_COMPILE | Stage.THREAD_LAUNCH if (
+                not STAGES.is_supported
+            ):
+                return True
             case Stage.FIRST_DECORATION:
-                target = private("numba.core.registry", "cpu_target")
-                return target is MISSING or "_toplevel_target_context" in vars(target)
+                target = sys.modules["numba.core.registry"].cpu_target
+                return "_toplevel_target_context" in vars(target)
             case Stage.FIRST_COMPILE:
-                return bool(private("numba.core.runtime.nrt", "rtsys._init"))
+                return bool(sys.modules["numba.core.runtime.nrt"].rtsys._init)
             case Stage.THREAD_LAUNCH:
-                return bool(private(_PARALLEL, "_is_initialized"))
+                return bool(sys.modules[_PARALLEL]._is_initialized)
         return stage is Stage.IMPORT
 
     def last_read(self) -> Raw | None:
@@ -129,8 +132,9 @@ class Numba:
 
     def pool_size(self) -> int:
         """Return the number of threads that Numba's pool has, or will have when it starts."""
-        size = private(_PARALLEL, "NUM_THREADS")
-        return int(self.attributes["NUMBA_NUM_THREADS"] if size is MISSING else size)
+        if THREAD_POOL.is_supported:
+            return int(sys.modules[_PARALLEL].NUM_THREADS)
+        return int(self.attributes["NUMBA_NUM_THREADS"])
 
     def threads_in_use(self) -> int | None:
         """Return the calling thread's count, or `None` if the pool has not started."""
@@ -142,21 +146,20 @@ class Numba:
 
     def resize_pool(self, size: int) -> None:
         """Give the pool another size for good, if it has not started yet."""
-        make_check = private(_PARALLEL, "gen_snt_check")
-        if size != self.pool_size() and make_check is not MISSING and not self.layer():
+        if size != self.pool_size() and THREAD_POOL.is_supported and not self.layer():
             self.attributes["NUMBA_NUM_THREADS"] = size
             parallel = vars(sys.modules[_PARALLEL])
             parallel["NUM_THREADS"] = size
             # `snt_check` holds the largest allowed count in its closure. We edit that in place,
             # since compiled code finds the function's overload by its identity.
-            cells = zip(parallel["snt_check"].__closure__, make_check().__closure__, strict=True)
+            check, wanted = parallel["snt_check"], parallel["gen_snt_check"]()
+            cells = zip(check.__closure__, wanted.__closure__, strict=True)
             for old, new in cells:
                 old.cell_contents = new.cell_contents
 
     def layer(self) -> str | None:
         """Return the threading layer's name, or `None` if the pool has not started."""
-        name = private(_PARALLEL, "_threading_layer")
-        return None if name is MISSING else name
+        return sys.modules[_PARALLEL]._threading_layer if THREAD_POOL.is_supported else None
 
     @property
     def attributes(self) -> dict[str, Any]:

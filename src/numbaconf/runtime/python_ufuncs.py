@@ -4,25 +4,19 @@ They stay real ufuncs, so broadcasting, casting and `reduce` are still NumPy's. 
 compiles for each signature is only a trampoline, in object mode, which calls the Python function.
 """
 
-import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, wraps
+from functools import cache
 from importlib import import_module
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from numbaconf.findings import ConfigWarning
-from numbaconf.patching.private import MISSING, private
+from numbaconf.patching.feature import Hook
+from numbaconf.patching.table import PYTHON_UFUNCS
 from numbaconf.startup import HOOK
-
-_BUILDER = "numba.np.ufunc.ufuncbuilder"
-_PARALLEL = "numba.np.ufunc.parallel"
-_WRAPPERS = "numba.np.ufunc.wrappers"
-_GUFUNC = "numba.np.ufunc.gufunc"
-_DUFUNC = "numba.np.ufunc.dufunc"
 
 # The keys are the dispatchers of the ufuncs that were decorated while the JIT was off. A compiled
 # caller still needs real code, so each value holds what was compiled for those, by signature.
@@ -33,31 +27,14 @@ _TRAMPOLINE = "numbaconf_trampoline"
 @cache
 def cover_ufuncs() -> None:
     """From now on, a ufunc that is decorated while `disable_jit` is on runs as Python."""
-    HOOK.after_import("numba.np.ufunc", _patch)
-
-
-def _patch(package: ModuleType) -> None:
-    """Install the patches, or none if a name is missing. Each is passed Numba's original first."""
-    patches: list[tuple[str, str, Callable[..., Any]]] = [
-        (_BUILDER, "UFuncDispatcher.__init__", _note_if_jit_is_off),
-        (_BUILDER, "_compile_element_wise_function", _compile_trampoline),
-        (_BUILDER, "build_gufunc_wrapper", _build_gufunc_loop),
-        (_PARALLEL, "ParallelUFuncBuilder.build", _build_parallel_loop),
-        (_PARALLEL, "ParallelGUFuncBuilder.build", _build_parallel_loop),
-        (_DUFUNC, "DUFunc.find_ewise_function", _find_for_compiled_caller),
-    ]
-    if hasattr(private(_GUFUNC, "GUFunc"), "find_ewise_function"):  # From Numba 0.60.
-        patches.append((_GUFUNC, "GUFunc.find_ewise_function", _find_for_compiled_caller))
-    if any(private(module, name) is MISSING for module, name, _ in patches):
-        return
-    for module, name, patch in patches:
-        owner, _, attribute = name.rpartition(".")
-        holder = private(module, owner) if owner else sys.modules[module]
-        setattr(holder, attribute, _around(private(module, name), patch))
-
-
-def _around(original: Callable[..., Any], patch: Callable[..., Any]) -> Callable[..., Any]:
-    return wraps(original)(lambda *arguments, **options: patch(original, *arguments, **options))
+    hooks: dict[str, Hook] = {
+        "decorate": _note_if_jit_is_off,
+        "compile_body": _compile_trampoline,
+        "build_gufunc_loop": _build_gufunc_loop,
+        "build_parallel_loop": _build_parallel_loop,
+        "find_loop": _find_for_compiled_caller,
+    }
+    HOOK.after_import("numba.np.ufunc", lambda _: PYTHON_UFUNCS.install(hooks))
 
 
 def _note_if_jit_is_off(original: Any, dispatcher: Any, *arguments: Any, **options: Any) -> None:
@@ -83,7 +60,7 @@ def _compile_trampoline(original: Any, dispatcher: Any, options: Any, signature:
 
     arguments, returned = sigutils.normalize_signature(signature)
     function = dispatcher.py_func
-    with private("numba.core.compiler_lock", "global_compiler_lock"):
+    with import_module("numba.core.compiler_lock").global_compiler_lock:
         if returned == types.void or any(isinstance(each, types.Array) for each in arguments):
             returned, call = types.void, gufunc_call(function, arguments)
         else:
@@ -204,7 +181,7 @@ def _build_gufunc_loop(
     """
     if compiled.fndesc.qualname != _TRAMPOLINE:
         return original(function, compiled, *shapes, **how)
-    wrapper = private(_WRAPPERS, "_GufuncObjectWrapper")
+    wrapper = import_module("numba.np.ufunc.wrappers")._GufuncObjectWrapper
     loop = wrapper(function, compiled, *shapes, cache=False, is_parfors=True)
     emit_call = loop.gen_loop_body
 

@@ -5,30 +5,33 @@ parent's variables to the data that multiprocessing sends each worker before it 
 """
 
 import os
+import sys
 from collections.abc import Callable, Mapping
-from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from numbaconf import startup
 from numbaconf.config.exports import RECORD, Exports, write
+from numbaconf.patching.table import FORKSERVER_WORKERS
 
 in_each_worker: list[Callable[[], object]] = []  # Called once a worker has the variables.
 
 
-def send_to_workers(popen: ModuleType, variables: Callable[[], Mapping[str, str]]) -> None:
+def send_to_workers(variables: Callable[[], Mapping[str, str]]) -> None:
     """Have `multiprocessing.popen_forkserver` send `variables()` to each worker that it starts."""
-    spawn = popen.spawn
 
-    def get_preparation_data(name: str) -> dict[str, Any]:
-        data: dict[str, Any] = spawn.get_preparation_data(name)
+    def prepare(original: Any, name: str) -> dict[str, Any]:
+        data: dict[str, Any] = original(name)
         if RECORD in (sent := variables()):
             # The path comes first, since the server may be unable to import us without it.
             path = {key: data[key] for key in data.keys() & {"sys_path"}}
-            data["numbaconf"] = [_Call(spawn.prepare, path), _Call(_catch_up, sent)]
+            set_path = _Call(sys.modules["multiprocessing.spawn"].prepare, path)
+            data["numbaconf"] = [set_path, _Call(_catch_up, sent)]
         return data
 
-    changed = {"get_preparation_data": get_preparation_data}
-    vars(popen)["spawn"] = SimpleNamespace(**vars(spawn) | changed)
+    startup.HOOK.after_import(
+        "multiprocessing.popen_forkserver",
+        lambda _: FORKSERVER_WORKERS.install({"prepare": prepare}),
+    )
 
 
 class _Call:

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from numbaconf.config.budget import count_in, users_count
@@ -87,9 +86,7 @@ class Pools:
         """Set OpenMP's count again after NumPy is imported, and after Numba's pool starts."""
         if "numpy" not in sys.modules:
             HOOK.after_import("numpy", lambda numpy: self._limit_new_openblas())
-        HOOK.after_import(
-            "numba.np.ufunc.parallel", partial(after_numba_starts_openmp, self._limit_openmp)
-        )
+        after_numba_starts_openmp(self._limit_openmp)
 
     def _limit_new_openblas(self) -> None:
         """Set OpenMP's count again, in case the OpenBLAS that NumPy has loaded shares it."""

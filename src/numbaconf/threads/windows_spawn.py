@@ -5,11 +5,10 @@ worker a copy of `os.environ`, which `os.putenv` leaves as it was.
 """
 
 from functools import cache
-from importlib import import_module
-from types import SimpleNamespace
 from typing import Any
 
 from numbaconf.config.exports import write
+from numbaconf.patching.table import WINDOWS_WORKERS
 
 _ENVIRONMENT = 6  # Its place among the arguments of CreateProcess.
 
@@ -18,13 +17,11 @@ _ENVIRONMENT = 6  # Its place among the arguments of CreateProcess.
 def workers_variables() -> dict[str, str | None]:
     """Return the changes, none at first, that are made to each copy. `None` removes a variable."""
     changes: dict[str, str | None] = {}
-    popen = import_module("multiprocessing.popen_spawn_win32")
-    winapi = popen._winapi
 
-    def create_process(*arguments: Any) -> Any:
+    def create(original: Any, *arguments: Any) -> Any:
         if (environ := arguments[_ENVIRONMENT]) is not None:
             write(changes.copy(), environ)
-        return winapi.CreateProcess(*arguments)
+        return original(*arguments)
 
-    vars(popen)["_winapi"] = SimpleNamespace(**vars(winapi) | {"CreateProcess": create_process})
+    WINDOWS_WORKERS.install({"create": create})
     return changes

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from numbaconf.config.config import Config
 from numbaconf.machine.launchers import has_server_started
-from numbaconf.startup import HOOK, keep_worker_limits
+from numbaconf.startup import keep_worker_limits
 from numbaconf.threads import forkserver
 from numbaconf.threads.worker_limits import before_uvicorn_spawns
 
@@ -36,13 +36,8 @@ class Runtime(Protocol):
 def follow_workers(runtime: Runtime) -> None:
     """Hook each way of starting a worker: a fork, a forkserver, uvicorn, joblib, Dask and Ray."""
     keep_worker_limits()
-    HOOK.after_import(
-        "uvicorn.supervisors", partial(before_uvicorn_spawns, partial(_share_in_server, runtime))
-    )
-    HOOK.after_import(
-        "multiprocessing.popen_forkserver",
-        lambda popen: forkserver.send_to_workers(popen, runtime.variables_in_force),
-    )
+    before_uvicorn_spawns(partial(_share_in_server, runtime))
+    forkserver.send_to_workers(runtime.variables_in_force)
     forkserver.in_each_worker.append(partial(_catch_up_with_parent, runtime))
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=partial(_after_fork, runtime))

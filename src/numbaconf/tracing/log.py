@@ -17,7 +17,7 @@ Line = tuple[str, int] | None  # A file and a line number in it, if they are kno
 Event = dict[str, Any]
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_TRACER = ("numbaconf.tracing", "numbaconf.patching.events", "numbaconf.tracing.probes")
+_TRACER = ("numbaconf.tracing", "numbaconf.patching")
 
 
 def write_event(folder: str, kind: str, **facts: object) -> None:

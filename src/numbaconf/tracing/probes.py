@@ -4,10 +4,9 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
-from numbaconf.patching.private import MISSING, private
+from numbaconf.patching.table import POOL_RESULTS, THREAD_REQUESTS, VARIABLES
 from numbaconf.runtime.process import Numba, driver_state
 from numbaconf.schema.setting import Stage
 from numbaconf.startup import HOOK
@@ -20,28 +19,22 @@ def follow_variables(listener: Callable[[str, str], None]) -> None:
 
     `os.environ` calls `os.putenv`, so that is what we wrap. An audit hook would cost far more.
     """
-    putenv = os.putenv
 
-    def noted_putenv(key: Any, value: Any, /) -> None:
-        putenv(key, value)
+    def putenv(original: Any, key: Any, value: Any, /) -> None:
+        original(key, value)
         listener(os.fsdecode(key), os.fsdecode(value))
 
-    os.putenv = noted_putenv
+    VARIABLES.install({"putenv": putenv})
 
 
 def follow_pool_results(listener: Callable[[], None]) -> None:
     """Call `listener()` just before a worker of a multiprocessing pool hands in each result."""
 
-    def wrap(queues: ModuleType) -> None:
-        put = queues.SimpleQueue.put
+    def put(original: Any, queue: object, result: object) -> None:
+        listener()
+        original(queue, result)
 
-        def noted_put(queue: object, result: object) -> None:
-            listener()
-            put(queue, result)
-
-        queues.SimpleQueue.put = noted_put
-
-    HOOK.after_import("multiprocessing.queues", wrap)
+    HOOK.after_import("multiprocessing.queues", lambda _: POOL_RESULTS.install({"put": put}))
 
 
 def follow_thread_requests(listener: Callable[[Any], None]) -> None:
@@ -51,19 +44,13 @@ def follow_thread_requests(listener: Callable[[Any], None]) -> None:
     identity. But it begins by calling `_launch_threads`, so we wrap that and look at the caller.
     """
 
-    def wrap(module: ModuleType) -> None:
-        launch = private(_PARALLEL, "_launch_threads")
-        request = module.set_num_threads.__code__
+    def launch(original: Any) -> None:
+        original()
+        request, caller = sys.modules[_PARALLEL].set_num_threads.__code__, sys._getframe(2)
+        if caller.f_code is request:
+            listener(caller.f_locals[request.co_varnames[0]])
 
-        def noted_launch() -> None:
-            launch()
-            if (caller := sys._getframe(1)).f_code is request:
-                listener(caller.f_locals[request.co_varnames[0]])
-
-        if launch is not MISSING:
-            vars(module)["_launch_threads"] = noted_launch
-
-    HOOK.after_import(_PARALLEL, wrap)
+    HOOK.after_import(_PARALLEL, lambda _: THREAD_REQUESTS.install({"launch": launch}))
 
 
 def openmp_limits() -> tuple[bool, int | None]:

@@ -4,12 +4,12 @@ import atexit
 import os
 import sys
 import time
-from contextlib import suppress
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 from numbaconf.patching import events
+from numbaconf.patching.exceptions import tolerating
 from numbaconf.runtime.process import Numba
 from numbaconf.schema.own_fields import POOLS
 from numbaconf.schema.registry import SETTINGS
@@ -60,7 +60,7 @@ class Recorder:
         """
         if "numpy" not in sys.modules or (not is_urgent and time.time() < self._next_record):
             return
-        with suppress(Exception):  # Recording must never make the program fail.
+        with tolerating(Exception):  # Recording must never make the program fail.
             self._follow_runtime()
             self._settings.check()
             self._write("process", **self._description())
@@ -99,7 +99,7 @@ class Recorder:
                 self._write("openmp limit", line=self._launch_line, **facts)
 
     def _at_exit(self) -> None:
-        with suppress(Exception):
+        with tolerating(Exception):
             if error := fatal_error():
                 self._write("error", **error)
         self._record_process()

@@ -18,7 +18,7 @@ from numba.cuda.descriptor import cuda_target
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
 
 from numbaconf.cache.errors import Uncacheable, Unusable
-from numbaconf.cache.frames import Frame, entered
+from numbaconf.cache.frames import Frame, run_in
 from numbaconf.cache.serialize import machine_code
 from numbaconf.cache.serialize.pickling import Known
 
@@ -193,8 +193,9 @@ class _Annotation:
 
     @cached_property
     def _real(self) -> Any:
-        with dispatcher.global_compiler_lock, entered(Frame(None)):
-            kernel = dispatcher._Kernel(self._function, self._arguments, **self._options)
+        with dispatcher.global_compiler_lock:
+            arguments = self._function, self._arguments
+            kernel = run_in(Frame(None), dispatcher._Kernel, *arguments, **self._options)
         return kernel.type_annotation
 
 

@@ -1,7 +1,6 @@
 """What decides the code of a numba-cuda function, besides what decides any function's."""
 
 import hashlib
-import os
 from functools import cache
 from typing import Any
 
@@ -23,6 +22,8 @@ from numbaconf.cache.errors import Uncacheable
 from numbaconf.cache.introspection import LowLevel
 from numbaconf.cache.keys.compilers import Compiler, compiler_for, releases
 from numbaconf.cache.serialize.pickling import Known
+from numbaconf.cache.storage.disk import system
+from numbaconf.patching.exceptions import raise_if_the_programs, tolerating
 
 
 class CudaCompiler(Compiler):
@@ -77,10 +78,9 @@ compiler_for.register(CUDADispatcher, CudaCompiler)
 
 
 def _capability() -> tuple[int, ...]:
-    try:
+    with tolerating(Exception):
         return tuple(dispatcher.get_current_device().compute_capability)
-    except Exception:  # The compile will say why.
-        raise Uncacheable("there is no usable GPU") from None
+    raise Uncacheable("there is no usable GPU")  # The compile will say why.
 
 
 @cache
@@ -94,11 +94,12 @@ def _toolkit() -> tuple[object, ...]:
         parts = nvvm.compile_ir(str(empty)) + nvvm.LibDevice().get()
         if driver._have_nvjitlink():  # Its version leaves out the patch, which its size shows.
             path = pathfinder.load_nvidia_dynamic_lib("nvJitLink").abs_path
-            linker = nvjitlink.version(), path and os.path.getsize(path)
+            linker = nvjitlink.version(), path and system.stat(path).st_size
         else:
             linker = "the driver", driver.driver.get_version()
         return hashlib.sha256(parts).hexdigest(), runtime.runtime.get_version(), linker
     except Exception as error:
+        raise_if_the_programs(error)
         raise Uncacheable(f"the CUDA toolkit cannot be identified: {error}") from None
 
 

@@ -1,31 +1,35 @@
-"""Has numba-cuda's compiles recorded and looked up, as `cache_slots` has those for the CPU."""
+"""Has numba-cuda's compiles looked up and recorded, as `cache.hooks` has those for the CPU."""
 
-import functools
 import itertools
 import os
+import sys
+from functools import cache
 from typing import Any, NamedTuple
 
 from numba.core import target_extension
-from numba.cuda import codegen, cudaimpl, dispatcher, models, target
-from numba.cuda.core import base, bytecode, consts, interpreter, rewrites, sigutils
+from numba.cuda import cudaimpl, models
+from numba.cuda.core import bytecode, rewrites, sigutils
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.descriptor import cuda_target
-from numba.cuda.dispatcher import CUDADispatcher
-from numba.cuda.typing import context, templates
+from numba.cuda.typing import templates
 from numba.cuda.typing.typeof import typeof_impl
 
 from numbaconf.cache.backends import BACKENDS, Backend
 from numbaconf.cache.cuda.compilers import CudaCompiler
-from numbaconf.cache.cuda.slots import KernelHandler, KernelSlot
-from numbaconf.cache.frames import FRAMES, Frame, entered
-from numbaconf.cache.hooks import recording, slots, values
+from numbaconf.cache.cuda.slots import is_requested
+from numbaconf.cache.frames import FRAMES, Frame, run_in
+from numbaconf.cache.hooks.installation import random_start
+from numbaconf.cache.hooks.recording import hooks_for
 from numbaconf.cache.hooks.slots import Handler
+from numbaconf.cache.policy import RECOMPILING
+from numbaconf.patching.table import KERNEL_CACHE
 
 _CUDA = "cuda"
+_SPECIALIZING: list[Any] = []  # Each kernel that is being copied for a launch, as by `forall`.
 
 
 class _Request(NamedTuple):
-    """What a look-up needs of a `slots.Slot`."""
+    """What a look-up needs of a `cache.hooks.slots.Slot`."""
 
     compiler: CudaCompiler
     is_requested: bool
@@ -36,91 +40,78 @@ class _DeviceFrame(Frame):
     """The compile of a device function. One dispatcher can also make kernels."""
 
 
-class CudaCache:
-    """Installs the hooks. Raises `AttributeError`, with nothing changed, if a name is missing."""
+def install(handler: Handler) -> None:
+    """Give numba-cuda our hooks. The caller has made sure that `KERNEL_CACHE` is supported."""
+    tables = models.cuda_data_manager, typeof_impl, rewrites.rewrite_registry
+    with global_compiler_lock:
+        BACKENDS[_CUDA] = Backend(cuda_target, *tables)
+        KERNEL_CACHE.install(hooks_for(KERNEL_CACHE, handler, sys.modules[__name__]))
 
-    def __init__(self, handler: Handler, kernels: KernelHandler) -> None:
-        self._handler, self._kernels = handler, kernels
-        self._scattered_in: int | None = None  # The id of a process.
-        patches = recording.patches_for(
-            templates, context, interpreter, consts, base, codegen.CUDACodeLibrary
-        )
-        copies = target.CUDATypingContext, "resolve_value_type", values.on_device_copy
-        patches.append(recording.as_patch(copies))
-        wrappers: list[recording.Patch] = [
-            (CUDADispatcher, "compile", self._compile_kernel),
-            (CUDADispatcher, "compile_device", self._compile_device_function),
-            (dispatcher, "compile_cuda", self._load_or_compile),
-            (target.CUDATargetContext, "compile_subroutine", self._find_helper),
-            (target.CUDATargetContext, "_compile_subroutine_no_cache", self._compile_helper),
-        ]
-        patches += [(owner, n, _wrapped(getattr(owner, n), each)) for owner, n, each in wrappers]
-        tables = models.cuda_data_manager, typeof_impl, rewrites.rewrite_registry
-        with global_compiler_lock:
-            BACKENDS[_CUDA] = Backend(cuda_target, *tables)
-            for patch in patches:
-                setattr(*patch)
 
-    def serves(self, slot: KernelSlot) -> bool:
-        """Whether this is numba-cuda's kernel, in a compile that our hooks have seen begin."""
-        return bool(FRAMES.stack) and FRAMES.stack[-1].owner is slot.owner
+def is_compiling(kernel: Any) -> bool:
+    """Whether this is numba-cuda's kernel, in a compile that our hooks have seen begin."""
+    return bool(FRAMES.stack) and FRAMES.stack[-1].owner is kernel
 
-    def load_kernel(self, slot: KernelSlot, signature: Any) -> Any:
-        arguments = tuple(sigutils.normalize_signature(signature)[0])
-        if kernel := self._look_up(slot, CudaCompiler(slot.owner, is_a_kernel=True), arguments):
-            kernel.bind()  # As after a compile. It links any files, so an error in one is the same.
-        return kernel
 
-    def save(self, result: Any) -> None:
-        if on_compiled := FRAMES.stack[-1].on_compiled:
-            with target_extension.target_override(_CUDA):
-                on_compiled(result)
+def load_kernel(handler: Handler, owner: Any, signature: Any) -> Any:
+    arguments = tuple(sigutils.normalize_signature(signature)[0])
+    if kernel := _look_up(handler, CudaCompiler(owner, is_a_kernel=True), arguments):
+        kernel.bind()  # As after a compile. It links any files, so an error in one is the same.
+    return kernel
 
-    def _look_up(self, slot: KernelSlot, compiler: CudaCompiler, signature: Any) -> Any:
-        request: Any = _Request(compiler, slot.is_requested, slot.is_recompiling)
-        frame = FRAMES.stack[-1]
+
+def save(result: Any) -> None:
+    if on_compiled := FRAMES.stack[-1].on_compiled:
         with target_extension.target_override(_CUDA):
-            result = self._handler.look_up(request, signature, frame)
-        if frame.steps is not None and self._scattered_in != os.getpid():
-            # Two device functions or shared arrays with one symbol would be linked as one, so no
-            # process may repeat the numbers of another. Until now the names stay as the driver's
-            # own cache knows them.
-            self._scattered_in = os.getpid()
-            bytecode.FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(8)))
-            cudaimpl._unique_smem_id = int.from_bytes(os.urandom(8))
-        return result
-
-    def _compile_kernel(self, original: Any, owner: Any, *args: Any, **kwargs: Any) -> Any:
-        with global_compiler_lock, entered(Frame(owner)):
-            return original(owner, *args, **kwargs)
-
-    def _compile_device_function(self, original: Any, owner: Any, *args: Any, **kws: Any) -> Any:
-        with global_compiler_lock, entered(_DeviceFrame(owner)):
-            return original(owner, *args, **kws)
-
-    def _load_or_compile(
-        self, original: Any, function: Any, returned: Any, arguments: Any, **options: Any
-    ) -> Any:
-        """Load or store a device function, for which numba-cuda never asks a cache."""
-        frame = FRAMES.stack[-1] if FRAMES.stack else None
-        if not (isinstance(frame, _DeviceFrame) and self._handler.is_in_charge()):
-            return original(function, returned, arguments, **options)
-        signature = templates.signature(returned, *arguments) if returned else tuple(arguments)
-        slot = KernelSlot(self._kernels, frame.owner)
-        if (result := self._look_up(slot, CudaCompiler(frame.owner), signature)) is None:
-            self.save(result := original(function, returned, arguments, **options))
-        return result
-
-    def _find_helper(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        return slots.find_helper(self._handler, original, *args, **kwargs)
-
-    def _compile_helper(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        return slots.compile_helper(self._handler, original, *args, **kwargs)
+            on_compiled(result)
 
 
-def _wrapped(original: Any, wrapper: Any) -> Any:
-    @functools.wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs)
+def compile_kernel(_handler: Handler, original: Any, owner: Any, *args: Any, **kws: Any) -> Any:
+    with global_compiler_lock:
+        return run_in(Frame(owner), original, owner, *args, **kws)
 
-    return method
+
+def compile_device_function(_: Handler, original: Any, owner: Any, *args: Any, **kws: Any) -> Any:
+    with global_compiler_lock:
+        return run_in(_DeviceFrame(owner), original, owner, *args, **kws)
+
+
+def specialize(_handler: Handler, original: Any, owner: Any, *args: Any) -> Any:
+    """Let the copy that `forall` compiles have its kernel's `cache=True`."""
+    _SPECIALIZING.append(owner)
+    try:
+        return original(owner, *args)
+    finally:
+        _SPECIALIZING.remove(owner)
+
+
+def load_or_compile(
+    handler: Handler, original: Any, function: Any, returned: Any, arguments: Any, **options: Any
+) -> Any:
+    """Load or store a device function, for which numba-cuda never asks a cache."""
+    frame = FRAMES.stack[-1] if FRAMES.stack else None
+    if not (isinstance(frame, _DeviceFrame) and handler.is_in_charge()):
+        return original(function, returned, arguments, **options)
+    signature = templates.signature(returned, *arguments) if returned else tuple(arguments)
+    if (result := _look_up(handler, CudaCompiler(frame.owner), signature)) is None:
+        save(result := original(function, returned, arguments, **options))
+    return result
+
+
+def _look_up(handler: Handler, compiler: CudaCompiler, signature: Any) -> Any:
+    owner, frame = compiler.owner, FRAMES.stack[-1]
+    sources = (each for each in _SPECIALIZING if each.py_func is owner.py_func)
+    is_asked = any(map(is_requested, (owner, *sources)))
+    request: Any = _Request(compiler, is_asked, RECOMPILING in vars(owner))
+    with target_extension.target_override(_CUDA):
+        result = handler.look_up(request, signature, frame)
+    if frame.steps is not None:  # Until then, symbols stay as the driver's own cache knows them.
+        _scatter_symbols(os.getpid())
+    return result
+
+
+@cache
+def _scatter_symbols(_process: int) -> None:
+    """Two device functions or shared arrays with one symbol would be linked as one."""
+    bytecode.FunctionIdentity._unique_ids = itertools.count(random_start())
+    cudaimpl._unique_smem_id = random_start()

@@ -5,17 +5,13 @@ of other packages are not recorded, so nothing could show that a hit is right, a
 """
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from numbaconf.cache.cuda.slots import KernelSlot
-from numbaconf.cache.policy import Policy, logger
-
-if TYPE_CHECKING:
-    from numbaconf.cache.cuda.hooks import CudaCache
-    from numbaconf.cache.lookup import FunctionCache
+from numbaconf.cache.cuda.slots import is_requested
+from numbaconf.cache.policy import Policy
+from numbaconf.patching.table import CACHED_NUMBA_CUDA, KERNEL_CACHE
 
 _NOT_RECORDED = "only the kernels of numba-cuda 0.30, with Numba installed, can be checked"
-_RECORDED_RELEASE = "0.30."  # Its insides have been rearranged in nearly every release.
 
 
 class KernelCache:
@@ -23,22 +19,22 @@ class KernelCache:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._cuda: CudaCache | None = None
+        self._functions: Any = None  # The cache of functions, once it serves numba-cuda too.
+        self._hooks: Any = None
 
-    def use(self, cache: "FunctionCache") -> None:
+    def use(self, functions: Any) -> None:
         """Cache numba-cuda's kernels, if that is the `numba.cuda` that has just been imported."""
         from numbaconf.cache.keys import compilers  # It imports Numba.
 
         release = str(compilers.releases()["the release of numba-cuda"])
         is_numba_cuda = getattr(sys.modules["numba.cuda"], "implementation", None) == "NVIDIA"
-        is_simulated = compilers.settings()["ENABLE_CUDASIM"]
-        if is_numba_cuda and release.startswith(_RECORDED_RELEASE) and not is_simulated:
-            try:
-                from numbaconf.cache.cuda.hooks import CudaCache
+        is_known = is_numba_cuda and release.startswith(CACHED_NUMBA_CUDA)
+        if is_known and not compilers.settings()["ENABLE_CUDASIM"] and KERNEL_CACHE.is_supported:
+            with self._policy.containing_faults():
+                from numbaconf.cache.cuda import hooks
 
-                self._cuda = CudaCache(cache, self)
-            except (ImportError, AttributeError):  # Each kernel then says that it is not cached.
-                logger.debug("numba-cuda lacks a name that the cache needs", exc_info=True)
+                hooks.install(functions)
+                self._functions, self._hooks = functions, hooks
 
     def is_in_charge(self) -> bool:
         return self._policy.mode is not None
@@ -46,14 +42,16 @@ class KernelCache:
     def folder(self) -> str:
         return str(self._policy.options.store.folder)
 
-    def look_up(self, slot: KernelSlot, signature: Any) -> Any:
-        if self._cuda and self._cuda.serves(slot):
-            return self._cuda.load_kernel(slot, signature)
+    def look_up(self, owner: Any, signature: Any) -> Any:
+        if self._hooks and self._hooks.is_compiling(owner):
+            return self._hooks.load_kernel(self._functions, owner, signature)
         is_off = self._policy.mode == "off"
         reason = "cache.mode is off" if is_off else f"it cannot be cached because {_NOT_RECORDED}"
-        self._policy.announce(slot.owner.py_func, signature, "off", reason)
+        self._policy.announce(owner.py_func, signature, "off", reason)
+        if is_requested(owner) and not is_off:
+            self._policy.warn_of_refusal(owner.py_func, _NOT_RECORDED)
         return None
 
-    def save(self, slot: KernelSlot, kernel: Any) -> None:
-        if self._cuda and self._cuda.serves(slot):
-            self._cuda.save(kernel)
+    def save(self, owner: Any, kernel: Any) -> None:
+        if self._hooks and self._hooks.is_compiling(owner):
+            self._hooks.save(kernel)

@@ -7,19 +7,14 @@ without.
 
 import functools
 from collections.abc import Callable
-from contextlib import suppress
 from types import ModuleType
 from typing import Any, Protocol
 
 from numbaconf.cache.policy import RECOMPILING
+from numbaconf.patching.exceptions import tolerating
+from numbaconf.patching.table import KERNEL_SLOTS
 from numbaconf.startup import HOOK
 
-# The class of a kernel, by its module. The first is numba-cuda's, or else Numba's built-in one.
-_DISPATCHERS = {
-    "numba.cuda.dispatcher": "CUDADispatcher",
-    "numba_cuda_mlir.descriptor": "MLIRDispatcher",
-    "numba_cuda_mlir.numba_cuda.dispatcher": "CUDADispatcher",
-}
 _CACHE = "_cache"
 _DEFERRED = "_numbaconf_wants_cache"  # cache=True was given under a mode, and no cache was made.
 
@@ -32,10 +27,10 @@ class KernelHandler(Protocol):
 
     def folder(self) -> str: ...
 
-    def look_up(self, slot: "KernelSlot", signature: Any) -> Any:
+    def look_up(self, owner: Any, signature: Any) -> Any:
         """The kernel, or `None` if it is to be compiled."""
 
-    def save(self, slot: "KernelSlot", kernel: Any) -> None: ...
+    def save(self, owner: Any, kernel: Any) -> None: ...
 
 
 class KernelSlot:
@@ -45,24 +40,14 @@ class KernelSlot:
         self._handler, self.owner = handler, owner
 
     @property
-    def is_requested(self) -> bool:
-        """Whether the kernel has `cache=True`."""
-        held = vars(self.owner)
-        return _DEFERRED in held or getattr(held[_CACHE], "_enabled", False)
-
-    @property
-    def is_recompiling(self) -> bool:
-        return RECOMPILING in vars(self.owner)
-
-    @property
     def cache_path(self) -> str:
         return self._handler.folder()
 
     def load_overload(self, signature: Any, _context: Any) -> Any:
-        return self._handler.look_up(self, signature)
+        return self._handler.look_up(self.owner, signature)
 
     def save_overload(self, _signature: Any, kernel: Any) -> None:
-        self._handler.save(self, kernel)
+        self._handler.save(self.owner, kernel)
 
     def flush(self) -> None:
         vars(self.owner)[RECOMPILING] = True
@@ -71,36 +56,37 @@ class KernelSlot:
         return getattr(vars(self.owner)[_CACHE], name)
 
 
+def is_requested(kernel: Any) -> bool:
+    """Whether a kernel has `cache=True`."""
+    held = vars(kernel)
+    return _DEFERRED in held or getattr(held.get(_CACHE), "_enabled", False)
+
+
 def install(handler: KernelHandler) -> None:
     """Put the handler in the place of each package's cache, as that package is imported."""
-    for module in _DISPATCHERS:
-        HOOK.after_import(module, functools.partial(_take_over, handler, _DISPATCHERS[module]))
+    for module in KERNEL_SLOTS:
+        HOOK.after_import(module, functools.partial(_take_over, handler))
 
 
-def _take_over(handler: KernelHandler, name: str, module: ModuleType) -> None:
-    kind = getattr(module, name, None)
-    if kind is None or not hasattr(kind, "enable_caching"):  # The simulator compiles nothing.
-        return
-    make_cache: Callable[[Any], None] = kind.enable_caching
-
-    @functools.wraps(make_cache)
-    def enable_caching(owner: Any) -> None:
+def _take_over(handler: KernelHandler, module: ModuleType) -> None:
+    def enable_caching(original: Callable[[Any], None], owner: Any) -> None:
         if handler.is_in_charge():  # Making one writes a folder, and fails without a source file.
             vars(owner)[_DEFERRED] = True
         else:
-            make_cache(owner)
+            original(owner)
 
     def get(owner: Any) -> Any:
         if handler.is_in_charge():
             return KernelSlot(handler, owner)
         if vars(owner).pop(_DEFERRED, False):
-            with suppress(RuntimeError, OSError):
-                make_cache(owner)
+            with tolerating(RuntimeError, OSError):
+                owner.enable_caching()
         return vars(owner)[_CACHE]
 
     def put(owner: Any, cache: Any) -> None:
         if not isinstance(cache, KernelSlot):
             vars(owner)[_CACHE] = cache
 
-    # On the class, a property also reaches the kernels that were made before it.
-    kind.enable_caching, kind._cache = enable_caching, property(get, put)
+    if feature := KERNEL_SLOTS.get(module.__name__):  # The simulator's module has another name.
+        # On the class, a property also reaches the kernels that were made before it.
+        feature.install({"enable_caching": enable_caching, "slot": property(get, put)})

@@ -4,7 +4,6 @@ A guard is asked again by making the same call into Numba, with the hooks of `ca
 listening, so an answer is worked out by one piece of code both times.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from types import CellType, FunctionType
 from typing import Any, Literal, NamedTuple
@@ -14,7 +13,6 @@ from numba.core import registry, sigutils, types
 from numba.core.typing.asnumbatype import as_numba_type
 
 from numbaconf.cache.backends import typing_context
-from numbaconf.cache.errors import raise_if_the_programs
 from numbaconf.cache.frames import FRAMES
 from numbaconf.cache.guards.extensions import EXTENSIONS
 from numbaconf.cache.introspection import (
@@ -30,6 +28,7 @@ from numbaconf.cache.introspection import (
 )
 from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.serialize.machine_code import GeneratorLibrary
+from numbaconf.patching.exceptions import raise_if_the_programs, tolerating
 
 Route = Literal["function", "builtin", "attribute"]  # Which of Numba's tables is searched.
 Keywords = tuple[tuple[str, Any], ...]
@@ -284,7 +283,7 @@ class TypeOf(Guard):
         return f"the type of {name_of(self.value)}"
 
     def evaluate(self) -> Any:
-        with suppress(ValueError):
+        with tolerating(ValueError):
             return typing_context().resolve_value_type(self.value)
         return None
 

@@ -5,14 +5,14 @@ from contextlib import suppress
 from types import FunctionType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from numba.core import errors, registry, target_extension, types, utils
+from numba.core import errors, target_extension, types, utils
 
 from numbaconf.cache.backends import typing_context
-from numbaconf.cache.errors import raise_if_the_programs
 from numbaconf.cache.frames import FRAMES
 from numbaconf.cache.guards.extensions import EXTENSIONS
 from numbaconf.cache.guards.kinds import Keywords, Route, ValueArgument
 from numbaconf.cache.introspection import name_of
+from numbaconf.patching.exceptions import raise_if_the_programs
 from numbaconf.patching.provenance import cells_of, has_third_party_code
 
 
@@ -66,7 +66,8 @@ class Resolution(NamedTuple):
             if self.route == "attribute":
                 return template.resolve(arguments[0], self.topic[1:]) is not None
             if self.route == "builtin":
-                return try_builtin(template, template.key, arguments, keywords) is not None
+                resolve, key = type(typing_context())._resolve_builtin_function_type, template.key
+                return resolve(with_only(template, key), key, arguments, keywords) is not None
             return (
                 types.Function(template).get_call_type(typing_context(), arguments, keywords)
                 is not None
@@ -77,12 +78,9 @@ class Resolution(NamedTuple):
             return not (is_a_refusal and self.route == "function")
 
 
-_resolve_builtin = type(registry.cpu_target.typing_context)._resolve_builtin_function_type
-
-
-def try_builtin(template: Any, key: Any, arguments: Any, keywords: Any) -> Any:
-    """The signature that one template of the builtin route gives, by Numba's own rules."""
-    return _resolve_builtin(SimpleNamespace(_functions={key: [template]}), key, arguments, keywords)
+def with_only(template: Any, key: Any) -> Any:
+    """A stand-in for the typing context, in which the builtin route has just one template."""
+    return SimpleNamespace(_functions={key: [template]})
 
 
 def overloads_of(context: Any, kind: Any, name: str) -> list[Any]:

@@ -24,7 +24,7 @@ from numbaconf.cache.guards.kinds import (
     OnlySignature,
     Route,
 )
-from numbaconf.cache.guards.resolution import Resolution, template_name, try_builtin
+from numbaconf.cache.guards.resolution import Resolution, template_name, with_only
 from numbaconf.cache.hooks.failures import remembering_failures
 from numbaconf.cache.introspection import LowLevel, name_of
 from numbaconf.cache.keys.compilers import compiler_for, format_flags
@@ -65,7 +65,7 @@ def on_builtin_call(frame: Any, original: Any, context: Any, key: Any, args: Any
     start, signature, winner = len(frame.steps), None, None
     try:
         for template in context._functions.get(key, ()):
-            if (signature := try_builtin(template, key, args, kws)) is not None:
+            if (signature := original(with_only(template, key), key, args, kws)) is not None:
                 winner = template
                 break
         return signature
@@ -117,6 +117,7 @@ def on_template_won(frame: Any, original: Any, template: Any, signature: Any) ->
     return original(template, signature)
 
 
+@remembering_failures
 def on_overload_body(frame: Any, original: Any, template: Any, args: Any, kws: Any) -> Any:
     """An overload is run, and the function that it returns is compiled or loaded."""
     start, body = len(frame.steps), None
@@ -129,7 +130,7 @@ def on_overload_body(frame: Any, original: Any, template: Any, args: Any, kws: A
             body and not is_numbas(body.py_func)
         )
         if is_third_party:
-            del frame.steps[start:]  # Asking again will take these steps again.
+            frame.forget_guards_since(start)
     if not is_third_party:
         _repeat_typers_steps(frame, start, template, args, kws)
     template._numbaconf_body = body

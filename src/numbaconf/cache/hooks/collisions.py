@@ -16,14 +16,14 @@ from numba.core.typeinfer import BuildMapConstraint
 from numba.core.types.containers import UnionType
 from numba.core.types.misc import Omitted
 
-from numbaconf.cache.frames import Collision
+from numbaconf.cache.frames import Refusal
 from numbaconf.cache.introspection import fields_of, is_type, type_name
 
 
 def on_types_inferred(frame: Any, original: Any, inferer: Any, *args: Any, **kws: Any) -> Any:
     """The variables of a function get their types. It is called as the other hooks are."""
     typemap, *_ = inferred = original(inferer, *args, **kws)
-    frame.steps += map(Collision, _collisions(inferer, typemap))
+    frame.steps += (Refusal(each, is_for_numbas_too=True) for each in _collisions(inferer, typemap))
     return inferred
 
 

@@ -9,6 +9,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from numba.core import types
+from numba.core.errors import NumbaError
+
 from numbaconf.cache.frames import FRAMES
 from numbaconf.cache.guards.kinds import Call
 
@@ -29,20 +32,32 @@ def on_any_call(frame: Any, original: Any, context: Any, callee: Any, args: Any,
 
 
 def remembering_failures(hook: Callable[..., Any]) -> Callable[..., Any]:
-    """Make the hook of a call fail at once if a guard has met that failure in this compile."""
+    """Make a hook fail at once if a guard has met that failure in this compile.
+
+    That also gives the program an exception which its overload raised for a guard, and might not
+    raise a second time. The hook's last two arguments are those of the call that is being typed.
+    """
+
+    def key_of(callee: Any, *rest: Any) -> object:
+        args, kws = rest[-2:]
+        if isinstance(callee, types.Type):
+            return Call.of(callee, args, kws)
+        return type(callee), tuple(args), tuple(dict(kws or ()).items())  # An overload's template.
 
     @functools.wraps(hook)
-    def remembering(frame: Any, original: Any, callee: Any, typer: Any, args: Any, kws: Any) -> Any:
+    def remembering(frame: Any, original: Any, *call: Any) -> Any:
         start = len(frame.steps)
-        if FRAMES.failures and (failure := FRAMES.failures.get(Call.of(callee, args, kws))):
-            error, steps = failure
+        if FRAMES.failures and (failure := FRAMES.failures.get(key_of(*call))):
+            error, traceback, steps = failure
             frame.steps += steps
-            raise error
+            raise error.with_traceback(traceback)
         try:
-            return hook(frame, original, callee, typer, args, kws)
+            return hook(frame, original, *call)
         except Exception as error:
-            if frame.is_evaluating:
-                FRAMES.failures[Call.of(callee, args, kws)] = error, _distinct(frame.steps[start:])
+            is_worth_keeping = isinstance(call[0], types.Type) or not isinstance(error, NumbaError)
+            if frame.is_evaluating and is_worth_keeping:
+                steps = _distinct(frame.steps[start:])
+                FRAMES.failures[key_of(*call)] = error, error.__traceback__, steps
             raise
 
     return remembering

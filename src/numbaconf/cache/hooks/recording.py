@@ -1,111 +1,86 @@
-"""Hooks into Numba's compiler, which write down each step that an entry will depend on.
+"""Makes the cache's hooks ready for `patching.table`, so that none of them can harm a compile.
 
-This lists where each hook goes; `cache.hooks.calls` and `cache.hooks.values` hold them. Each
-calls the original and appends to the steps of the frame on top. None changes the code that is made,
-but for `on_implementation`. While no frame is recording, the original is called directly.
+A hook whose name starts with `on_` only records: it appends to the steps of the frame on top,
+which it is given first. None changes the code that is made, but for `on_implementation`. While no
+frame is recording, it is not called at all. Any other hook is given the cache first.
 """
 
-import functools
 import inspect
 from collections.abc import Callable
+from functools import partial
+from traceback import walk_tb
+from types import ModuleType
 from typing import Any
 
-from numba.core import (
-    base,
-    codegen,
-    consts,
-    dispatcher,
-    interpreter,
-    serialize,
-    sigutils,
-    typeinfer,
-    types,
-    untyped_passes,
-)
-from numba.core.typing import context, templates
-from numba.core.typing.asnumbatype import AsNumbaTypeRegistry
-from numba.np.ufunc.dufunc import DUFunc
-from numba.np.ufunc.gufunc import GUFunc
-from numba.stencils.stencil import StencilFunc
-from numba.stencils.stencilparfor import StencilPass
+from numba.core.errors import NumbaError
 
-from numbaconf.cache.frames import FRAMES
-from numbaconf.cache.hooks import calls, collisions, failures, values
+from numbaconf.cache.frames import FRAMES, Refusal
+from numbaconf.cache.hooks import calls, collisions, failures, helpers, stencils, values
+from numbaconf.cache.hooks.slots import Handler
+from numbaconf.patching.feature import Feature, Hook
 
-Patch = tuple[Any, str, Any]  # An owner, the name of an attribute, and its new value.
+_SHARED = (calls, collisions, failures, helpers, stencils, values)
 
 
-def patches() -> list[Patch]:
-    """Every hook, not yet installed. Raises `AttributeError` if Numba lacks one of the names."""
-    ufuncs = [each for each in (DUFunc, GUFunc) if hasattr(each, "find_ewise_function")]
-    hooks: list[Patch] = [
-        (types.BaseFunction, "get_call_type", calls.on_function_call),
-        (types.BaseFunction, "get_impl_key", calls.on_implementation),
-        (types.BoundFunction, "get_call_type", calls.on_method_call),
-        (types.Dispatcher, "get_call_type", calls.on_jitted_call),
-        (dispatcher.Dispatcher, "get_compile_result", calls.on_jitted_value),
-        (dispatcher.Dispatcher, "get_function_type", calls.on_choice),
-        (types.UndefinedFunctionType, "get_call_type", calls.on_call_of_a_choice),
-        (types.UndefinedFunctionType, "get_precise", calls.on_type_of_a_choice),
-        *((each, "find_ewise_function", calls.on_ufunc_loop) for each in ufuncs),
-        (serialize, "dumps", values.on_pickle),
-        (AsNumbaTypeRegistry, "try_infer", values.on_python_type),
-        (base.BaseContext, "get_generator_impl", values.on_generator),
-        (sigutils, "_parse_signature_string", values.on_type_name),
-        (untyped_passes, "convert_code_obj_to_function", values.on_inner_function),
-        (StencilFunc, "__init__", values.on_inner_stencil),
-        (StencilFunc, "_stencil_wrapper", values.on_serial_stencil),
-        (StencilPass, "_replace_stencil_accesses", values.on_parallel_stencil),
-        (typeinfer.TypeInferer, "unify", collisions.on_types_inferred),
-    ]
-    own = patches_for(templates, context, interpreter, consts, base, codegen.CPUCodeLibrary)
-    return [*own, *map(as_patch, hooks)]
+def hooks_for(feature: Feature, handler: Handler, *modules: ModuleType) -> dict[str, Hook]:
+    """The hooks that a feature's patches name, from these modules and from those that all share."""
+    found = {name: each for module in (*_SHARED, *modules) for name, each in vars(module).items()}
+    return {
+        name: partial(_record, handler, found[name])
+        if name.startswith("on_")
+        else partial(_contain, handler, partial(found[name], handler))
+        for name in {patch.hook for patch in feature.patches} & found.keys()
+    }
 
 
-def patches_for(
-    templates: Any, context: Any, interpreter: Any, consts: Any, base: Any, library: type
-) -> list[Patch]:
-    """The hooks in those of Numba's modules that numba-cuda has its own copies of."""
-    overloads = templates._OverloadFunctionTemplate
-    hooks: list[Patch] = [
-        (context.BaseContext, "_resolve_builtin_function_type", calls.on_builtin_call),
-        (templates.FunctionTemplate, "get_impl_key", calls.on_template_won),
-        (templates._IntrinsicTemplate, "get_impl_key", calls.on_template_won),
-        (overloads, "get_impl_key", calls.on_template_won),
-        (overloads, "_get_impl", calls.on_overload_body),
-        (templates._IntrinsicTemplate, "generic", calls.on_intrinsic_typer),
-        (context.CallFrame, "add_return_type", calls.on_recursive_call),
-        (context.BaseContext, "find_matching_getattr_template", values.on_attribute),
-        (context.BaseContext, "resolve_setattr", values.on_assigned_attribute),
-        (context.BaseContext, "resolve_module_constants", values.on_module_value),
-        (context.BaseContext, "resolve_value_type", values.on_value),
-        (interpreter.Interpreter, "interpret", values.on_bytecode),
-        (consts.ConstantInference, "_infer_getattr", values.on_inferred_attribute),
-        (base.BaseContext, "get_function", values.on_lowering),
-        (base.BaseContext, "get_getattr", values.on_attribute_lowering),
-        (base.BaseContext, "get_setattr", values.on_assignment_lowering),
-        (library, "__init__", values.on_library),
-    ]
-    if hasattr(context.CallStack, "lookup_resolve_cache"):  # Older releases have no such memory.
-        hooks.append((context.BaseContext, "resolve_function_type", failures.on_any_call))
-    return list(map(as_patch, hooks))
-
-
-def as_patch(hook: Patch) -> Patch:
-    """The patch that makes a method call a hook while a frame is recording."""
-    owner, name, function = hook
-    return owner, name, _hooked(getattr(owner, name), function)
-
-
-def _hooked(original: Any, hook: Callable[..., Any]) -> Any:
-    @functools.wraps(original)
-    def hooked(*args: Any, **kwargs: Any) -> Any:
-        stack = FRAMES.stack
-        if stack and stack[-1].steps is not None:
-            if kwargs:  # So that a hook need not give its parameters the names that Numba does.
-                given = inspect.signature(original).bind(*args, **kwargs)
-                args, kwargs = given.args, given.kwargs
-            return hook(stack[-1], original, *args, **kwargs)
+def _record(handler: Handler, hook: Any, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    stack = FRAMES.stack
+    if not stack or stack[-1].steps is None:
         return original(*args, **kwargs)
+    if kwargs:  # So that a hook need not give its parameters the names that Numba does.
+        given = inspect.signature(original).bind(*args, **kwargs)
+        args, kwargs = given.args, given.kwargs
+    return _contain(handler, partial(hook, stack[-1]), original, *args, **kwargs)
 
-    return hooked
+
+def _contain(handler: Handler, hook: Any, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Run a hook. If it has a fault, give Numba what the original does, and store nothing."""
+    call = _Original(original)
+    try:
+        return hook(call, *args, **kwargs)
+    except Exception as error:
+        frames = (frame for frame, _ in walk_tb(error.__traceback__))
+        if isinstance(error, NumbaError) or any(each.f_code is _CALL for each in frames):
+            raise
+        handler.fault(error)
+        for frame in FRAMES.stack:
+            frame.note(Refusal(f"the cache met {error!r}", is_for_numbas_too=True))
+    return call.outcome(*args, **kwargs)
+
+
+class _Original:
+    """Stands for the function that a hook wraps, and remembers how its last call ended."""
+
+    __slots__ = ("__wrapped__", "_error", "_result")
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__ = function
+        self._result: tuple[Any, ...] = ()
+        self._error: Exception | None = None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            self._result, self._error = (self.__wrapped__(*args, **kwargs),), None
+        except Exception as error:
+            self._error = error
+            raise
+        return self._result[0]
+
+    def outcome(self, /, *args: Any, **kwargs: Any) -> Any:
+        """End as that call did. If the hook never got so far, make the call now."""
+        if self._error:
+            raise self._error
+        return self._result[0] if self._result else self(*args, **kwargs)
+
+
+_CALL = _Original.__call__.__code__

@@ -20,7 +20,6 @@ from numbaconf.cache.guards.kinds import (
     InnerFunction,
     ModuleValue,
     Observed,
-    Reach,
     Source,
     TypeFor,
     TypeNamed,
@@ -140,29 +139,6 @@ def on_inner_function(frame: Any, original: Any, expression: Any, func_ir: Any) 
             parts = function.__qualname__, function.__defaults__, tuple(cells_of(function).values())
             frame.made[function] = InnerFunction(outer, position, *parts, id(function))
     return function
-
-
-def on_inner_stencil(frame: Any, original: Any, stencil: Any, *args: Any, **kws: Any) -> None:
-    """A stencil is made from an inner function, and so is a part of the function that has it."""
-    original(stencil, *args, **kws)
-    frame.made[stencil] = None
-
-
-def on_serial_stencil(frame: Any, original: Any, stencil: Any, *args: Any) -> Any:
-    """A stencil's loops are made, and Numba works out its neighborhood if it has none."""
-    start, result = len(frame.steps), original(stencil, *args)
-    if stencil not in frame.made:
-        reach = Reach(stencil).evaluate()
-        frame.steps.insert(start, Observed(Reach(stencil, leaves=reach), reach))
-    return result
-
-
-def on_parallel_stencil(frame: Any, original: Any, *args: Any) -> Any:
-    """A stencil becomes a parallel loop, with any neighborhood that a serial call has left."""
-    *_, stencil, _arrays = args
-    if stencil not in frame.made:
-        frame.steps.append(Observed(guard := Reach(stencil), guard.evaluate()))
-    return original(*args)
 
 
 def on_type_name(frame: Any, original: Any, text: str) -> Any:

@@ -2,9 +2,9 @@
 
 import copy
 import sys
-import sysconfig
 from functools import cache, singledispatch
 from importlib import import_module
+from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
 from types import FunctionType
 from typing import Any
@@ -20,6 +20,7 @@ from numbaconf.cache.errors import Uncacheable
 from numbaconf.cache.introspection import LowLevel, declared_locals
 from numbaconf.cache.serialize.machine_code import Function
 from numbaconf.cache.serialize.pickling import Known
+from numbaconf.patching.exceptions import tolerating
 
 
 class Compiler:
@@ -47,11 +48,10 @@ class Compiler:
             return ConfigStack().top().copy()
         # Numba empties the dict of an option such as parallel={...} as it reads it.
         options = {name: copy.copy(value) for name, value in self._core.targetoptions.items()}
-        try:
+        with tolerating(KeyError, NameError, NotImplementedError, TypeError, ValueError):
             flags = self._core.targetdescr.options.parse_as_flags(compiler.Flags(), options)
             return self._core._customize_flags(flags)
-        except (KeyError, NameError, NotImplementedError, TypeError, ValueError):
-            raise Uncacheable("Numba rejects its options") from None  # The compile will say why.
+        raise Uncacheable("Numba rejects its options")  # The compile will say why.
 
     def read_options(self) -> None:
         """Have Numba read the options, as for a compile, since later compiles see the effect."""
@@ -110,11 +110,10 @@ def is_a_failed_attempt(error: BaseException | None, has_caller: bool) -> bool:
 
 def split_signature(signature: Any) -> tuple[tuple[Any, ...], Any]:
     """The argument types, and the return type if one was declared."""
-    try:
+    with tolerating(NameError, SyntaxError, TypeError):
         arguments, returned = sigutils.normalize_signature(signature)
-    except (NameError, SyntaxError, TypeError):
-        raise Uncacheable("Numba rejects its signature") from None
-    return tuple(arguments), returned
+        return tuple(arguments), returned
+    raise Uncacheable("Numba rejects its signature")
 
 
 def settings() -> dict[str, Any]:
@@ -126,7 +125,7 @@ def releases() -> dict[str, object]:
     """The packages whose code the cache knows by their versions."""
     return {
         "the release of Python": (sys.implementation.cache_tag, tuple(sys.version_info)),
-        "the build of Python": sysconfig.get_config_var("EXT_SUFFIX"),
+        "the build of Python": EXTENSION_SUFFIXES[0],
         "Python's option -O": bool(sys.flags.optimize),  # It strips Numba's own assertions.
         "the release of Numba": numba.__version__,
         "the build of Numba": getattr(numba._helperlib, "LAPACK_BUILD_ILP64", 0),

@@ -10,9 +10,10 @@ from numbaconf.cache.errors import Uncacheable
 from numbaconf.cache.introspection import source_of
 from numbaconf.cache.keys import compilers
 from numbaconf.cache.keys.compilers import Compiler
-from numbaconf.cache.keys.fingerprint import Fingerprint, digest_of, fingerprint, source_digest
+from numbaconf.cache.keys.fingerprint import Fingerprint, digest_of, fingerprint
 from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.serialize.pickling import Known
+from numbaconf.cache.storage import disk
 
 SIGNATURE, CODE, SETTING = "the signature", "the code", "the setting "
 LINKED_TO = "@"  # In an ingredient, it stands between the content and the objects.
@@ -101,4 +102,5 @@ def digest_with_links(found: Fingerprint, known: Known) -> str:
 @cache
 def _own_source() -> str:
     """A digest of the source that gives an entry its meaning, for a checkout between releases."""
-    return source_digest(str(Path(__file__).parents[1]))
+    files = sorted(path for path in disk.walk(Path(__file__).parents[1]) if path.suffix == ".py")
+    return digest_of(b"".join(map(disk.read_file, files)))

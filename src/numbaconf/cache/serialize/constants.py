@@ -10,11 +10,10 @@ module has been reloaded, code that holds the same bytes for the new class is no
 """
 
 import io
-from collections.abc import Iterable
-from types import FunctionType, SimpleNamespace
+from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any, NamedTuple
 
-from numba import cloudpickle
 from numba.core import dispatcher, serialize
 
 from numbaconf.cache.errors import Unusable
@@ -56,14 +55,9 @@ def _place_now(name: str, function: FunctionType, instructions: list[int]) -> tu
     return name, function.__code__.co_filename, line
 
 
-def patches() -> list[tuple[Any, str, Any]]:
-    """Give Numba's `serialize` module a cloudpickle whose `loads` translates first."""
-
-    def loads(data: bytes) -> Any:
-        return cloudpickle.loads(_MEANINGS.get(data, _Meaning(data)).data)
-
-    translating = SimpleNamespace(**{**vars(serialize.cloudpickle), "loads": loads})
-    return [(serialize, "cloudpickle", translating)]
+def unpickle(loads: Callable[[bytes], Any], data: bytes) -> Any:
+    """Unpickle what some bytes in machine code stand for in this process."""
+    return loads(_MEANINGS.get(data, _Meaning(data)).data)
 
 
 def claim(data: bytes, value: Any) -> bytes:

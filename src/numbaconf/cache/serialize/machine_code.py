@@ -1,6 +1,7 @@
 """Takes machine code out of Numba, and puts it back in another process."""
 
 import copy
+import ctypes
 from collections.abc import Iterable
 from functools import cached_property, singledispatch
 from inspect import isgeneratorfunction
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import binding as llvm
 from numba.core import compiler, environment, registry, types
-from numba.core.codegen import JITCodeLibrary, RuntimeLinker
+from numba.core.codegen import CodeLibrary, JITCodeLibrary, RuntimeLinker
 from numba.core.runtime import rtsys
 from numba.np.ufunc.parallel import _launch_threads
 
@@ -100,16 +101,18 @@ class _LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
     """
 
     def __init__(self, codegen: Any, stored: Library) -> None:
-        super().__init__(codegen, stored.name)
-        self.enable_object_caching()
-        self._set_compiled_object(stored.object_code)
-        self._finalize_final_module()  # LLVM takes the object code for that of the empty module.
-        del self._final_module, self._shared_module
-        self._bitcode, self._disable_inspection = stored.bitcode, False
+        CodeLibrary.__init__(self, codegen, stored.name)  # Its subclass makes an empty module.
+        self._linking_libraries: list[Any] = []
+        self._stored, self._finalized = stored, True
+        # Not through LLVM's object cache, as Numba does. That calls back into Python, where an
+        # interrupt is lost, and LLVM goes on without the code.
+        self._object_file = llvm.ObjectFileRef.from_data(stored.object_code)
+        codegen._engine._ee.add_object_file(self._object_file)
+        codegen._engine.finalize_object()
 
     @cached_property
     def _shared_module(self) -> Any:
-        return llvm.parse_bitcode(self._bitcode)
+        return llvm.parse_bitcode(self._stored.bitcode)
 
     @cached_property
     def _final_module(self) -> Any:
@@ -152,12 +155,13 @@ class Function(NamedTuple):
         holds_objects = self.is_object_mode or not all(map(_is_a_fixed_dtype, objects))
         if holds_objects and _is_defined(own.env_name):  # A second copy would share them.
             raise Unusable("it holds Python objects, and its code is already in use")
-        unset = [each for each in others if not _is_defined(each.env_name)]
         library = self.library.load()
         # Numba imports the module that a function was compiled in, which may have been a script.
         here = copy.copy(self.descriptor)
         here.modname = function.__module__ or "__main__"
         entry_point = context.get_executable(library, here, own)
+        unset = [each for each in others if not _is_set(each)]
+        _KEPT_ALIVE.extend([own, *unset])
         for each in unset:
             library.codegen.set_env(each.env_name, each)
         returned = self.signature.return_type
@@ -166,7 +170,6 @@ class Function(NamedTuple):
             isgeneratorfunction(function) or returned not in context._generators
         ):
             context.insert_generator(returned, self.generator, [library])
-        _KEPT_ALIVE.extend([own, *unset])
         return compiler.compile_result(
             typing_context=context.typing_context,
             target_context=context,
@@ -202,6 +205,12 @@ def linked_into(library: Any) -> list[Any]:
 def objects_linked_by(result: Any) -> tuple[Any, ...] | None:
     """The Python objects that a caller links in with a compiled function; `None` if it is none."""
     return () if isinstance(result, CompileResult | GeneratorLibrary) else None
+
+
+def _is_set(env: Any) -> bool:
+    """Whether loaded code has been told where an environment of this name is."""
+    address = _context().codegen()._engine.get_global_value_address(env.env_name)
+    return bool(ctypes.c_void_p.from_address(address).value)
 
 
 def _is_a_fixed_dtype(value: object) -> bool:

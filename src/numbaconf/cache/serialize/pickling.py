@@ -21,6 +21,7 @@ from numba.core.types import common, containers, misc
 from numbaconf.cache.backends import typing_context
 from numbaconf.cache.errors import Uncacheable, Unusable
 from numbaconf.cache.introspection import is_one_of_a_kind, is_type, without_addresses
+from numbaconf.patching.exceptions import raise_if_the_programs
 from numbaconf.patching.provenance import found_at, import_path, released_name
 
 
@@ -55,6 +56,7 @@ class Known:
         try:
             pickler.dump(value)
         except (pickle.PicklingError, AttributeError, TypeError, ValueError) as error:
+            raise_if_the_programs(error)
             problem = without_addresses(error)
             raise Uncacheable(f"its types or constants cannot be stored: {problem}") from None
         return buffer.getvalue()
@@ -66,6 +68,7 @@ class Known:
         try:
             return unpickler.load()
         except (pickle.UnpicklingError, AttributeError, ImportError) as error:
+            raise_if_the_programs(error)
             raise Unusable(f"something that it used has gone: {error}") from None
 
 

@@ -16,21 +16,21 @@ two processes compile it. Hence every doubt ends the wait.
 import errno
 import os
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
+from time import monotonic, sleep
 from types import TracebackType
 from typing import NamedTuple, Self
 
-from numbaconf.cache.storage.store import open_plain_file
+from numbaconf.cache.storage.disk import open_plain_file, opened, system
+from numbaconf.patching.exceptions import raise_if_the_programs, tolerating
 
 PATIENCE = 20.0  # Seconds without a sign of progress.
 _LONGEST_NAP = 0.05
 _HELD, _REFUSED, _STALLED = "held", "refused", "stalled"
 
-_held: list["CompileLock"] = []  # A caller's turn lasts while its callees are compiled.
+_held: list["CompileLock"] = []  # A caller's lock is held while its callees are compiled.
 _stalled: set[str] = set()  # The holders that this process has given up on.
-_token = os.urandom(8).hex()  # A process ID would not be unique among nodes.
+_token = system.urandom(8).hex()  # A process ID would not be unique among nodes.
 _next_sign = 0.0
 
 
@@ -53,8 +53,12 @@ class CompileLock:
     def __enter__(self) -> Self:
         # A process has one lock on a file, however often it opens it.
         if all(lock._path != self._path for lock in _held):
-            with suppress(OSError):  # A read-only folder, or a file system without locks.
-                self._wait()
+            try:
+                with tolerating(OSError):  # A read-only folder, or a file system without locks.
+                    self._wait()
+            except BaseException:  # An interrupt may come just after we have got the lock.
+                self.__exit__(None, None, None)
+                raise
         return self
 
     def __exit__(
@@ -64,21 +68,21 @@ class CompileLock:
             return
         _held.remove(self)
         assert self._file is not None
-        with suppress(OSError):
+        with tolerating(OSError):
             try:
-                is_still_ours = os.path.samestat(os.fstat(self._file), self._path.stat())
+                is_still_ours = os.path.samestat(system.fstat(self._file), system.stat(self._path))
                 if self.refusal:
                     self._write(_Note(_REFUSED, _token, self.refusal))
                 elif is_still_ours and sys.platform != "win32":
-                    self._path.unlink()
+                    system.unlink(self._path)
             finally:
-                os.close(self._file)
+                system.close(self._file)
             if not self.refusal and sys.platform == "win32":  # There, an open file cannot go.
-                self._path.unlink()
+                system.unlink(self._path)
 
     def _wait(self) -> None:
         flags, nap = os.O_RDWR | os.O_CREAT, 0.001
-        last_sign, seen_at = None, time.monotonic()
+        last_sign, seen_at = None, monotonic()
         while True:
             # Opening it anew makes NFS fetch its present content and time.
             is_ours, note, sign = self._try_lock(flags)
@@ -88,34 +92,42 @@ class CompileLock:
             if is_ours or self.refusal or is_stalled or self._is_a_circle(note):
                 break
             if sign != last_sign:
-                last_sign, seen_at = sign, time.monotonic()
-            elif time.monotonic() - seen_at > PATIENCE:
+                last_sign, seen_at = sign, monotonic()
+            elif monotonic() - seen_at > PATIENCE:
                 _stalled.add(note.holder)
                 # So that those who come later do not wait either. On Windows the file cannot go.
                 if sys.platform == "win32":
-                    self._path.write_text(_STALLED)
+                    with opened(self._path, os.O_WRONLY | os.O_TRUNC) as file:
+                        system.write(file, _STALLED.encode())
                 else:
-                    self._path.unlink()
+                    system.unlink(self._path)
                 break
             if flags & os.O_CREAT:
                 flags = os.O_RDWR  # From now on, a missing file means that the holder is done.
                 _say_waiting_for(self._path)
-            time.sleep(nap := min(2 * nap, _LONGEST_NAP))
+            sleep(nap := min(2 * nap, _LONGEST_NAP))
 
     def _try_lock(self, flags: int) -> tuple[bool, _Note, int]:
         """Whether we now hold the lock, what its file said, and when that was last touched."""
         file = open_plain_file(self._path, flags)
         try:
-            note, sign = _read(file), os.fstat(file).st_mtime_ns
-            if _lock(file):
+            note, sign = _read(file), system.fstat(file).st_mtime_ns
+            if self._lock(file):
                 self._file = file
                 _held.append(self)
                 if note.state != _REFUSED:
                     self._write(_Note(_HELD, _token))
         finally:
             if self._file is None:
-                os.close(file)
+                system.close(file)
         return self._file is not None, note, sign
+
+    def _lock(self, file: int) -> bool:
+        """Try to lock our file. Where there are no locks, delete it, since nobody else will."""
+        with tolerating(OSError):
+            return _lock(file)
+        system.unlink(self._path)
+        raise OSError("this file system has no locks")
 
     def _is_a_circle(self, note: _Note) -> bool:
         """Whether the holder waits, perhaps through others, for a lock that we hold."""
@@ -124,28 +136,25 @@ class CompileLock:
             if note.detail in ours:
                 return True
             visited.add(note.detail)
-            try:
-                file = open_plain_file(self._path.parents[2] / note.detail, os.O_RDONLY)
-            except OSError:
-                return False
-            note = _read(file)
-            os.close(file)
+            awaited, note = self._path.parents[2] / note.detail, _Note()
+            with tolerating(OSError), opened(awaited) as file:
+                note = _read(file)
         return False
 
     def _write(self, note: _Note) -> None:
         assert self._file is not None
         text = "\n".join(note).encode(errors="replace")
-        os.lseek(self._file, 0, os.SEEK_SET)
-        os.write(self._file, text)
-        os.ftruncate(self._file, len(text))
+        system.lseek(self._file, 0, os.SEEK_SET)
+        system.write(self._file, text)
+        system.ftruncate(self._file, len(text))
 
 
 def show_progress() -> None:
     """Tell those who wait for this process that it is still at work, and waits for no one."""
     global _next_sign
-    if _held and time.monotonic() > _next_sign:
+    if _held and monotonic() > _next_sign:
         _say_waiting_for(None)
-        _next_sign = time.monotonic() + 1
+        _next_sign = monotonic() + 1
 
 
 def _say_waiting_for(path: Path | None) -> None:
@@ -153,7 +162,7 @@ def _say_waiting_for(path: Path | None) -> None:
     _next_sign = 0.0
     for lock in _held:
         if not lock.refusal:
-            with suppress(OSError):
+            with tolerating(OSError):
                 lock._write(_Note(_HELD, _token, _short(path) if path else ""))
 
 
@@ -163,7 +172,7 @@ def _short(path: Path) -> str:
 
 
 def _read(file: int) -> _Note:
-    return _Note(*os.read(file, 4096).decode(errors="replace").split("\n", 2))
+    return _Note(*system.read(file, 4096).decode(errors="replace").split("\n", 2))
 
 
 def _lock(file: int) -> bool:
@@ -172,13 +181,14 @@ def _lock(file: int) -> bool:
         if sys.platform == "win32":
             import msvcrt
 
-            os.lseek(file, 2**20, os.SEEK_SET)  # Others could not read the bytes that we lock.
+            system.lseek(file, 2**20, os.SEEK_SET)  # Others could not read the bytes that we lock.
             msvcrt.locking(file, msvcrt.LK_NBLCK, 1)
         else:
             import fcntl
 
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
+        raise_if_the_programs(error)
         if error.errno not in (errno.EACCES, errno.EAGAIN):
             raise
         return False
@@ -191,7 +201,7 @@ def _forget_parent() -> None:
     if _held:
         _stalled.add(_token)
     _held.clear()
-    _token = os.urandom(8).hex()
+    _token = system.urandom(8).hex()
 
 
 if hasattr(os, "register_at_fork"):

@@ -132,6 +132,10 @@ def nvvm() -> tuple[str, str | None]:
     return way, path
 
 
+def missing_names() -> dict[str, list[str]]:
+    return dict(import_module("numbaconf.patching.table").missing_here())
+
+
 def answer(question: Callable[[], object]) -> dict[str, object]:
     try:
         return {"value": question()}
@@ -143,5 +147,5 @@ os.chdir(os.path.dirname(__file__))  # Away from a .numba_config.yaml that may b
 warnings.simplefilter("ignore")
 import_module("numba")
 # In this order, since loading this environment's TBB changes what the loader finds.
-questions = (layers, old_tbb, unlisted_tbb, svml, pools, cache, nvvm)
+questions = (layers, old_tbb, unlisted_tbb, svml, pools, cache, nvvm, missing_names)
 print(json.dumps({ask.__name__: answer(ask) for ask in questions}))

@@ -1,9 +1,0 @@
-import numba
-
-
-@numba.njit
-def answer():
-    return 42
-
-
-print(answer())
