@@ -14,6 +14,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 FILE = ".numba_config.yaml"
+STOCK = "stock"  # A mode for the cache's tests: a process that has none of our hooks.
 
 # scripts/test.py installs the other releases, and names their interpreters here.
 _OTHERS = filter(None, os.environ.get("TEST_NUMBA_PYTHONS", "").split(os.pathsep))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pytest
 from platformdirs import user_cache_path
-from support import PYTHONS, write
+from support import PYTHONS, STOCK, write
 
 IMPORTS = "import collections, enum, os, numba, numbaconf, numpy as np; from numba import njit\n"
 
@@ -68,8 +68,11 @@ def start(starter, tmp_path):
     def start(code=None, mode="all", early=True, status=0, **variables):
         if code:
             write(IMPORTS + textwrap.dedent(code), "main.py")
-        environ = {**os.environ, **({"NUMBACONF_CACHE_MODE": mode} if mode else {}), **variables}
-        report = next(reports)
+        environ, report = {**os.environ, **variables}, next(reports)
+        if mode == STOCK:
+            environ, early = environ | {"NUMBA_CACHE_DIR": f"{report}.cache"}, False
+        elif mode:
+            environ = {"NUMBACONF_CACHE_MODE": mode} | environ
         request = {"script": "main.py", "directory": os.getcwd(), "report": str(report)}
         print(json.dumps({**request, "environ": environ, "early": early}), file=starter.stdin)
         starter.stdin.flush()
@@ -83,13 +86,18 @@ def start(starter, tmp_path):
 
 @pytest.fixture
 def twice(start):
-    """Check that a program prints the same uncached, cold and warm, and return the warm run."""
+    """Check that a program prints the same with stock Numba, cold and warm. Returns the warm run.
 
-    def twice(code, **options):
-        plain = start(code, **{**options, "mode": "off"})
+    All of that run must hit, but for the functions that `compiles` names.
+    """
+
+    def twice(code, compiles=(), **options):
+        stock = start(code, **{**options, "mode": STOCK})
         cold, warm = start(**options), start(**options)
-        assert plain.out
-        assert (cold.out, cold.err) == (warm.out, warm.err) == (plain.out, plain.err)
+        assert stock.out
+        assert (cold.out, cold.err) == (warm.out, warm.err) == (stock.out, stock.err)
+        compiled = {name for name, outcome, _ in warm.lookups if outcome != "hit"}
+        assert (bool(warm.lookups), compiled) == (True, {*compiles}), warm.lookups
         return warm
 
     return twice

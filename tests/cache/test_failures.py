@@ -1,7 +1,7 @@
 """A call that cannot be typed costs no more than its depth, and is still recorded."""
 
 import pytest
-from support import write
+from support import STOCK, write
 
 DEPTH = 4
 CHAIN = """
@@ -35,12 +35,12 @@ def chain(start, body, decorator="register_jitable", call="deep", mode="all"):
 def test_an_edit_that_breaks_the_bottom_of_a_chain(start, decorator, mistake):
     assert chain(start, "return x", decorator)[0] == "1"
     result, compiles = chain(start, mistake, decorator)
-    assert result == chain(start, mistake, decorator, mode=None)[0]
+    assert result == chain(start, mistake, decorator, mode=STOCK)[0]
     assert compiles <= 6 * DEPTH
 
 
 def test_a_chain_that_fails_before_another_overload_takes_over(start):
-    stock = chain(start, "return x.nope", call="size", mode=None)[1]  # Thousands in old releases.
+    stock = chain(start, "return x.nope", call="size", mode=STOCK)[1]  # Thousands in old releases.
     for _ in ("cold", "warm"):
         result, compiles = chain(start, "return x.nope", call="size")
         assert result == "-1"

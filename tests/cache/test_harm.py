@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import IS_THOROUGH, needs_fork, needs_signals, thorough, write
+from support import IS_THOROUGH, STOCK, needs_fork, needs_signals, thorough, write
 
 from numbaconf.cache.storage import locks
 
@@ -136,7 +136,7 @@ def test_an_overloads_own_exception_reaches_the_program(start, callee):
             except Exception as error: print(type(error).__name__)
     """
     start(code, RAISE="")
-    assert start(RAISE="1")[:2] == start(mode=None, RAISE="1")[:2]
+    assert start(RAISE="1")[:2] == start(mode=STOCK, RAISE="1")[:2]
 
 
 MOCKED = (
@@ -156,7 +156,7 @@ def test_a_programs_mocks_neither_get_an_entry_nor_spoil_one(start):
         print([name for name, each in mocks.items() if each.called])
     """
     cold, warm = start(code), start()
-    assert cold[:2] == warm[:2] == start(mode=None)[:2]
+    assert cold[:2] == warm[:2] == start(mode=STOCK)[:2]
     assert warm.outcomes == {"hit"}
 
 

@@ -109,6 +109,12 @@ PROGRAMS = {
         "N = EDIT\n@intrinsic\ndef f(typing, x):\n"
         "    return x(x), lambda context, builder, _, args: builder.fmul(args[0], args[0].type(N))"
     ),
+    "intrinsic with hidden state": Program(
+        "os.environ['N'] = 'EDIT'\n@intrinsic\ndef f(typing, x):\n"
+        "    def emit(context, builder, *call):\n        n = int(os.environ['N'])\n"
+        "        return context.compile_internal(builder, lambda x: x * n, *call)\n"
+        "    return x(x), emit"
+    ),
     "overload that takes over": Program(
         "if EDIT:\n    @overload(math.sin, target='cuda')\n    def _(x): return lambda x: x",
         "a[0] = math.sin(a[1])",

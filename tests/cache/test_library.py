@@ -2,7 +2,7 @@
 
 import json
 
-from support import config, write
+from support import STOCK, config, write
 
 COUNTING = """
     from numba.core import event
@@ -38,7 +38,7 @@ def test_a_body_is_kept_apart_for_each_set_of_inherited_options(start):
     assert start(nansum.format("", 2)).out == "3.0"
     mean = "try: print(njit({})(lambda a: np.mean(a) + {})(np.ones(0)))\nexcept Exception: print(0)"
     start(mean.format("error_model='numpy'", 1))
-    assert start(mean.format("", 2)).out == start(mode=None).out
+    assert start(mean.format("", 2)).out == start(mode=STOCK).out
 
 
 def test_hashes_and_random_state_are_this_processs(start):
@@ -61,7 +61,7 @@ def test_a_loaded_body_is_inlined_as_a_fresh_one_is(start):
         print(len(re.findall(r"call .*@_ZN5numba", text)), text.count(" fadd "))
     """
     start(code.format(2))
-    assert start(code.format(3)).out == start(mode=None).out
+    assert start(code.format(3)).out == start(mode=STOCK).out
 
 
 def test_a_body_compiled_under_other_settings_is_not_passed_off(start):

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import python, write
+from support import STOCK, python, write
 
 TWO = """
     @njit(cache=True)
@@ -211,12 +211,12 @@ def test_a_traceback_names_the_present_file_and_line(start, monkeypatch):
         except ValueError as error:
             print(*traceback.extract_tb(error.__traceback__)[-1][:2])
     """
-    plain = start(code, mode="off").out
+    plain = start(code, STOCK).out
     start()
     monkeypatch.chdir(shutil.copytree(".", "../moved"))
     run = start()
     assert (run.out, run.outcomes) == (plain.replace("project", "moved"), {"hit"})
-    assert start("\n" + code).out == start(mode="off").out != run.out
+    assert start("\n" + code).out == start(mode=STOCK).out != run.out
 
 
 def test_a_traceback_follows_a_line_that_is_split(start):

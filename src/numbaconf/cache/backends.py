@@ -4,9 +4,10 @@ numba-cuda shares Numba's types, but has its own copies of the contexts and of t
 extensions are registered in. Once it is imported, `cache.cuda.hooks` adds it here.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from numba.core import datamodel, registry, rewrites, target_extension
+from numba.core import datamodel, funcdesc, registry, rewrites, target_extension
 from numba.core.typing.typeof import typeof_impl
 
 
@@ -15,10 +16,17 @@ class Backend(NamedTuple):
     models: Any
     typeof: Any
     rewrites: Any
+    declare: Callable[
+        [Any, str, Any], Any
+    ]  # Describes a function by context, symbol and signature.
+
+
+def _declare(_context: Any, symbol: str, signature: Any) -> Any:
+    return funcdesc.ExternalFunctionDescriptor(symbol, signature.return_type, signature.args)
 
 
 CPU = Backend(
-    registry.cpu_target, datamodel.default_manager, typeof_impl, rewrites.rewrite_registry
+    registry.cpu_target, datamodel.default_manager, typeof_impl, rewrites.rewrite_registry, _declare
 )
 BACKENDS = {"cpu": CPU}  # By Numba's name for each.
 

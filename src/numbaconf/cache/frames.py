@@ -1,6 +1,6 @@
 """The stack of compiles that are under way, and the steps that each is seen to take.
 
-`cache.hooks.recording` appends the steps. Besides those here, a step may be a guard with its
+`cache.hooks` appends the steps. Besides those here, a step may be a guard with its
 answer, a resolution guard, or just the name of a topic that was touched.
 """
 
@@ -30,6 +30,8 @@ class Frame:
     winner: Any = None  # The template that answered the last call.
     body: Any = None  # The dispatcher that it gave, if it is an overload.
     bodies: set[Any] = field(default_factory=set)  # Each one that an overload has given.
+    emission: Any = None  # What a third-party code generator is emitting, while one runs.
+    has_static_variables: bool = False  # Whether such a generator has given it any.
     chosen: dict[Any, Any] = field(default_factory=dict)  # The implementation of each call.
 
     def note(self, step: Any) -> None:
@@ -40,7 +42,7 @@ class Frame:
     def forget_guards_since(self, start: int) -> None:
         """Drop the steps of something that one guard will run again as a whole."""
         steps = self.steps or []
-        steps[start:] = [each for each in steps[start:] if _is_a_fault(each)]
+        steps[start:] = [each for each in steps[start:] if _outlasts_guards(each)]
 
     @contextmanager
     def evaluating(self) -> Iterator[list[Any]]:
@@ -57,9 +59,11 @@ class Frame:
 class _Frames(threading.local):
     def __init__(self) -> None:
         self.stack: list[Frame] = []
+        # These two are remembered until the outermost compile ends.
         self.failures: dict[
             Any, tuple[Exception, Any, list[Any]]
         ] = {}  # See `cache.hooks.failures`.
+        self.reached: dict[Any, Any] = {}  # See `cache.keys.fingerprint`.
 
 
 FRAMES = _Frames()
@@ -108,8 +112,9 @@ class Refusal(NamedTuple):
     is_for_numbas_too: bool = False  # Numba's own functions are otherwise taken on trust.
 
 
-def _is_a_fault(step: Any) -> bool:
-    return type(step) is Refusal and step.is_for_numbas_too
+def _outlasts_guards(step: Any) -> bool:
+    """Whether a step is about the code that was made, and not about how it was chosen."""
+    return type(step) in (Pickled, Made) or (type(step) is Refusal and step.is_for_numbas_too)
 
 
 def run_in(frame: Frame, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -138,7 +143,7 @@ def run_in(frame: Frame, function: Callable[..., Any], /, *args: Any, **kwargs: 
         if sys.getrecursionlimit() == limit + _CALLS_FOR_EACH_FRAME:  # Or the program has set it.
             sys.setrecursionlimit(limit)
         if not depth:
-            FRAMES.failures.clear()
+            FRAMES.failures, FRAMES.reached = {}, {}
 
 
 def _with_room_for_calls(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

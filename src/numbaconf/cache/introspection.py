@@ -5,7 +5,8 @@ import dis
 import inspect
 import re
 import weakref
-from functools import cached_property, lru_cache, singledispatch
+from collections.abc import Sequence
+from functools import cache, cached_property, lru_cache, singledispatch
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from numba.stencils.stencil import StencilFunc
 
 from numbaconf.cache.backends import typing_context
 from numbaconf.patching.exceptions import tolerating
-from numbaconf.patching.provenance import cells_of, is_numbas, written_function
+from numbaconf.patching.provenance import cells_of, is_numbas, is_released, written_function
 
 # What Numba notes on a type as it goes, and the name, which `type_name` gives.
 _TYPES_NOTES = {"_code", "_literal_type_cache", "name"}
@@ -31,18 +32,32 @@ _MACHINERY = (
     *(base.BaseContext, context.BaseContext, datamodel.DataModelManager),
     withcontexts.WithContext,
 )
+_METHODS = (FunctionType, staticmethod, classmethod)
 _ADDRESS = re.compile(r"(\b0x|#)[0-9a-fA-F]{7,}")
 _READS = {
     **dict.fromkeys(("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"), "global"),
     **dict.fromkeys(("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"), "variable"),
 }
+NAMED_MODULES = "a module that it names"
 UNDEFINED = "<not defined>", ...
 
 
-class LowLevel(NamedTuple):
-    """Marks a value as Python that runs inside the compiler, such as an intrinsic's generator."""
+class Unrunnable(NamedTuple):
+    """Marks Python that only a whole compile can run. It is known by all that it reaches."""
+
+    roots: Sequence[Any]
+
+
+class Contents(NamedTuple):
+    """Marks a value whose lists, sets and dicts count by what they hold."""
 
     value: Any
+
+
+class Constants(NamedTuple):
+    """Marks values that get into code without being typed, so that each must be a constant."""
+
+    values: tuple[Any, ...]
 
 
 class ByReference(NamedTuple):
@@ -114,7 +129,7 @@ def values_read_by(function: FunctionType, may_load: bool = False) -> dict[str, 
             value = module_value(value, attributes.pop(0))
         values[f"the {scope} {name}"] = value
     names = tuple(each.__name__ for each in modules)  # `parallel=True` goes by them.
-    return {**values, "a module that it names": (names, ByReference(tuple(modules)))}
+    return {**values, NAMED_MODULES: (names, ByReference(tuple(modules)))}
 
 
 def _variables_read_by(function: FunctionType) -> tuple[Any, ...]:
@@ -226,6 +241,35 @@ def fields_of(thing: Any) -> dict[str, Any]:
     }
 
 
+def behaviour_of(kind: Any) -> tuple[tuple[Any, ...], list[Any]]:
+    """The values and the methods by which a third-party type differs from Numba's own.
+
+    Numba can use only the attributes that one of its own types has.
+    """
+    classes = (each for each in reversed(type(kind).__mro__) if not is_released(each))
+    own = {name: each for base in classes for name, each in vars(base).items()}
+    names = sorted(own.keys() & _attributes_of_types())
+    methods = {name: own[name] for name in names if isinstance(own[name], _METHODS)}
+    values = ((name, module_value(kind, name)) for name in names if name not in methods)
+    return tuple(values), list(methods.values())
+
+
+@cache
+def _attributes_of_types() -> set[str]:
+    """Those that may bear on code. The others give a type its identity, or its fields."""
+    classes = [each for each in vars(types).values() if isinstance(each, type)]
+    setters = (getattr(vars(each).get("__init__"), "__code__", None) for each in classes)
+    names = {name for each in classes for name in vars(each)}
+    names.update(*(each.co_names for each in setters if each))
+    ordinary = {name for name in names if not name.startswith("_")} - {"key", "mangling_args"}
+    return ordinary | {"__unliteral__", "__call__"}
+
+
+def inlining(option: Any) -> Any:
+    """An `inline` option, which may be a function that weighs each call."""
+    return Unrunnable([option]) if callable(option) else option
+
+
 def attributes_of(kind: type) -> dict[str, Any]:
     """The attributes of a class, but for the results that Numba keeps on a typing template."""
     notes = _TEMPLATES_NOTES if any(map(is_numbas, kind.__mro__)) else ()
@@ -242,7 +286,7 @@ def parts_of_value(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, llvmlite.ir.Type | llvmlite.ir.Constant):  # They note their text in use.
         return "LLVM", str(value), getattr(value, "elements", None)
     if isinstance(value, cpu_options.InlineOptions):
-        return "inline", LowLevel(value.value)
+        return "inline", inlining(value.value)
     if isinstance(value, weakref.ref):
         return "reference", value()
     if isinstance(value, _MACHINERY):
@@ -254,7 +298,7 @@ def parts_of_value(value: Any) -> tuple[Any, ...] | None:
 def parts_of_callable(value: Any) -> tuple[Any, ...] | None:
     """What a caller's compile reads from one of Numba's callables, without calling it."""
     if isinstance(value, registry.CPUDispatcher):
-        inline = LowLevel(value.targetoptions.get("inline"))
+        inline = inlining(value.targetoptions.get("inline"))
         return "jit", value.py_func, inline, declared_locals(value.locals)
     if isinstance(value, _Intrinsic):
         return "intrinsic", value._defn

@@ -12,10 +12,11 @@ from typing import Any
 
 from numbaconf.cache.errors import Damaged, Uncacheable, Unusable
 from numbaconf.cache.frames import FRAMES, Circular, Frame, Refusal
+from numbaconf.cache.guards.builds import BUILDS, Build, store_callees
 from numbaconf.cache.guards.call_stack import as_the_caller
 from numbaconf.cache.guards.extensions import EXTENSIONS
 from numbaconf.cache.guards.manifest import Changed, Manifest
-from numbaconf.cache.guards.record import BUILDS, Build, Record, record_of, store_callees
+from numbaconf.cache.guards.record import Record, record_of
 from numbaconf.cache.hooks.slots import Answer, Slot, load_with_numba
 from numbaconf.cache.keys import compilers
 from numbaconf.cache.keys.explanation import header_for, why_missed
@@ -148,6 +149,9 @@ class Lookup:
         frame.is_numbas = is_numbas(self._function)
         frame.is_wanted |= slot.is_requested
         self._is_wanted = frame.is_wanted or self._policy.mode == "all"
+        # A hit loads none of Numba's own functions, but for those that a generator calls.
+        is_for_a_generator = any(each.emission for each in FRAMES.stack[-2:])
+        self._keeps_numbas = self._policy.mode == "all" or is_for_a_generator
 
     def run(self) -> Any:
         """The compiled function from an entry, or `None` with all in place for Numba's compile."""
@@ -196,11 +200,11 @@ class Lookup:
 
     def _choose_key(self) -> None:
         """Work out the name, and whether there is to be an entry. Raises `Uncacheable`."""
-        frame, is_all = self._frame, self._policy.mode == "all"
+        frame = self._frame
         frame.arguments = compilers.split_signature(self._signature)[0]
         self.flags = self._compiler.flags()
         self._build.flags = compilers.format_flags(self.flags)
-        if frame.is_numbas and (not is_all or self._policy.options.skips("numba")):
+        if frame.is_numbas and (not self._keeps_numbas or self._policy.options.skips("numba")):
             return
         self.key = key_for(
             self._compiler, self._signature, self.flags, self._policy.options.release
@@ -364,8 +368,10 @@ class Lookup:
         else:
             record = record_of(steps, result.library, self.key.links, self.key.opaque)
         check_source(self.key, self._function, self.flags)
-        known = Known(self.key.links)
-        manifest = Manifest.of(record, known, self._compiler.static_variables(result))
+        known, statics = Known(self.key.links), self._compiler.static_variables(result)
+        if self._frame.has_static_variables:
+            statics.append(f"those of {result.fndesc.mangled_name}")
+        manifest = Manifest.of(record, known, statics)
 
         def store() -> Iterable[Any]:
             code = known.dumps(self._compiler.pack(result, known))

@@ -14,6 +14,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_WINDOWS_LIBRARY = os.path.join(sys.base_prefix, "DLLs")
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _TESTS = f"{os.sep}tests{os.sep}"
 _NUMBA_CUDA = os.sep.join(("", "numba_cuda", "numba", "cuda", ""))  # It counts as a part of Numba.
@@ -116,16 +117,6 @@ def cells_of(function: FunctionType) -> dict[str, Any]:
     return cells
 
 
-def installed_package(thing: Any) -> str | None:
-    """The file or folder in site-packages that a function or class was written in, if any."""
-    path = _file_of(thing)
-    for marker in _INSTALLED:
-        before, found, after = path.rpartition(marker)
-        if found and _TESTS not in after:
-            return before + marker + after.partition(os.sep)[0]
-    return None
-
-
 def _without_classes(values: Iterable[Any]) -> list[Any]:
     """The callables that a wrapper may pass its work on to. A class is only something it is for."""
     return [each for each in values if callable(each) and not isinstance(each, type)]
@@ -168,5 +159,5 @@ def release_in(path: str) -> str | None:
     if _NUMBA_CUDA in path:
         return None if _TESTS in os.sep + path.rpartition(_NUMBA_CUDA)[2] else "numba"
     is_installed = any(marker in path for marker in _INSTALLED)
-    is_pythons = path.startswith((_STANDARD_LIBRARY, os.path.join(sys.base_prefix, "DLLs")))
+    is_pythons = path.startswith((_STANDARD_LIBRARY, "<frozen ", _WINDOWS_LIBRARY))
     return "python" if is_pythons and not is_installed else None

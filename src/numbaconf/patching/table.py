@@ -157,6 +157,7 @@ def _recording(core: str, typing: str) -> list[Patch]:
     overload += " make_overload_template._jit_options _OverloadFunctionTemplate._build_impl"
     intrinsic = "make_intrinsic_template._definition_func"
     attribute = "make_overload_attribute_template._attr _OverloadAttributeTemplate._init_once"
+    found = "_wrap_impl._callable _wrap_impl._context _wrap_impl._sig _wrap_missing_loc.func"
     return [
         Patch("on_template_won", templates, "FunctionTemplate.get_impl_key"),
         Patch("on_template_won", templates, "_IntrinsicTemplate.get_impl_key", intrinsic),
@@ -182,6 +183,11 @@ def _recording(core: str, typing: str) -> list[Patch]:
         Patch("on_bytecode", f"{core}.interpreter", "Interpreter.interpret"),
         Patch("on_inferred_attribute", f"{core}.consts", "ConstantInference._infer_getattr"),
         Patch("on_lowering", base, "BaseContext.get_function", "BaseContext._registries"),
+        Patch("on_call", base, "_wrap_impl.__call__", found),
+        Patch("on_cast", base, "BaseContext.cast", "BaseContext._casts BaseContext._boundscheck"),
+        Patch(
+            "on_constant", base, "BaseContext.get_constant_generic", "BaseContext._get_constants"
+        ),
         Patch("on_attribute_lowering", base, "BaseContext.get_getattr"),
         Patch("on_assignment_lowering", base, "BaseContext.get_setattr"),
     ]
@@ -189,6 +195,7 @@ def _recording(core: str, typing: str) -> list[Patch]:
 
 _TYPES, _DISPATCHER = f"{_CORE}.types", f"{_CORE}.dispatcher"
 _BUILDER, _CALLBACK = f"{_UFUNC}.ufuncbuilder", f"{_CORE}.ccallback"
+_PYTHON = f"{_CORE}.pythonapi"
 _INSPECTORS = "inspect_types inspect_disasm_cfg get_annotation_info get_metadata"
 _INSPECTORS += " parallel_diagnostics"
 CACHE = Feature(
@@ -230,6 +237,14 @@ CACHE = Feature(
     Patch("on_choice", _DISPATCHER, "Dispatcher.get_function_type"),
     Patch("on_ufunc_loop", f"{_UFUNC}.dufunc", "DUFunc.find_ewise_function", "DUFunc._dispatcher"),
     Patch("on_ufunc_loop", f"{_UFUNC}.gufunc", "GUFunc.find_ewise_function", since=(0, 60)),
+    Patch("on_unboxing", _PYTHON, "PythonAPI.to_native_value", "_unboxers"),
+    Patch("on_boxing", _PYTHON, "PythonAPI.from_native_value", "_boxers"),
+    Patch("on_reflection", _PYTHON, "PythonAPI.reflect_native_value", "_reflectors"),
+    Patch("on_pickled_object", _PYTHON, "PythonAPI.serialize_object"),
+    Patch("on_kept_object", _PYTHON, "EnvironmentManager.add_const"),
+    Patch("on_helper", f"{_CORE}.cpu", "CPUContext.compile_subroutine"),
+    Patch("on_linked_library", f"{_CORE}.codegen", "CPUCodeLibrary.add_linking_library"),
+    Patch("on_linked_code", f"{_CORE}.codegen", "CPUCodeLibrary.add_llvm_module"),
     Patch("on_pickle", f"{_CORE}.serialize", "dumps"),
     Patch("on_python_type", f"{_CORE}.typing.asnumbatype", "AsNumbaTypeRegistry.try_infer"),
     Patch("on_type_name", f"{_CORE}.sigutils", "_parse_signature_string"),
@@ -257,13 +272,15 @@ CACHE = Feature(
             JitEngine._ee JitEngine._defined_symbols RuntimeLinker._defined
         """,
         **_COMPILER_LOCK,
-        f"{_CORE}.datamodel": "DataModelManager._handlers models.DeferredStructModel._define",
+        f"{_CORE}.datamodel": """
+            DataModelManager._handlers models.DeferredStructModel._define models.StructModel._fields
+        """,
         _DISPATCHER: """
             Dispatcher._compiler _FunctionCompiler._customize_flags LiftedCode._reduce_extras
         """,
         f"{_CORE}.environment": "Environment._memo",
         f"{_CORE}.extending": "_Intrinsic._defn",
-        f"{_CORE}.pythonapi": "_boxers _unboxers _reflectors",
+        f"{_CORE}.lowering": "Lower._in_try_block",
         _TYPES: "deferred_type._define",
         f"{_CORE}.typing.templates": """
             make_overload_template._impl_cache make_overload_template._compiled_overloads
@@ -284,6 +301,9 @@ KERNEL_CACHE = Feature(
     Patch("compile_helper", f"{_CUDA}.target", "CUDATargetContext._compile_subroutine_no_cache"),
     Patch("on_device_copy", f"{_CUDA}.target", "CUDATypingContext.resolve_value_type"),
     Patch("on_library", f"{_CUDA}.codegen", "CUDACodeLibrary.__init__"),
+    Patch("on_helper", f"{_CUDA}.target", "CUDATargetContext.compile_subroutine"),
+    Patch("on_linked_library", f"{_CUDA}.codegen", "CUDACodeLibrary.add_linking_library"),
+    Patch("on_linked_code", f"{_CUDA}.codegen", "CUDACodeLibrary.add_linking_file"),
     *_recording(f"{_CUDA}.core", f"{_CUDA}.typing"),
     needs={
         f"{_CUDA}.codegen": """

@@ -217,6 +217,11 @@ def _linked_into(library: Any) -> list[Any]:
     return [each for each in linked if not isinstance(each, codegen.ExternalCodeLibrary)]
 
 
+@machine_code.contents_of.register(codegen.ExternalCodeLibrary)
+def _contents_of(library: Any) -> Any:
+    return library.use_cooperative, in_order(library._linking_files)
+
+
 def _portable(file: Any, known: Known) -> Any:
     if file is NRT_LIBRARY:
         return _Own(_NRT)

@@ -19,7 +19,7 @@ from numba.cuda.typing import context, templates
 from numbaconf.cache import introspection
 from numbaconf.cache.cuda.code import DeviceFunction, Kernel, in_order
 from numbaconf.cache.errors import Uncacheable
-from numbaconf.cache.introspection import LowLevel
+from numbaconf.cache.introspection import Unrunnable
 from numbaconf.cache.keys.compilers import Compiler, compiler_for, releases
 from numbaconf.cache.serialize.pickling import Known
 from numbaconf.cache.storage.disk import system
@@ -35,7 +35,7 @@ class CudaCompiler(Compiler):
         self.filed_under = " as a kernel" if is_a_kernel else " as a device function"
 
     def decorator(self) -> tuple[Any, ...]:
-        return self._is_a_kernel, LowLevel((type(self.owner), _options_of(self.owner)))
+        return self._is_a_kernel, Unrunnable((type(self.owner), _options_of(self.owner)))
 
     def flags(self) -> Any:
         """Those that `compile_cuda` makes. Unlike a CPU function, it inherits none."""
@@ -113,7 +113,7 @@ def _options_of(function: Any) -> list[Any]:
 
 @introspection.parts_of_callable.register(CUDADispatcher)
 def _parts_of_device_function(value: Any) -> tuple[Any, ...]:
-    return "cuda.jit", value.py_func, LowLevel(value.targetoptions.get("inline"))
+    return "cuda.jit", value.py_func, introspection.inlining(value.targetoptions.get("inline"))
 
 
 @introspection.definitions_of.register(CUDADispatcher)
@@ -151,7 +151,7 @@ def _parts_of_signature(value: Any) -> tuple[Any, ...] | None:
 
 @introspection.parts_of_value.register(options.InlineOptions)
 def _parts_of_inlining(value: Any) -> tuple[Any, ...]:
-    return "inline", LowLevel(value.value)
+    return "inline", introspection.inlining(value.value)
 
 
 @introspection.parts_of_value.register(base.BaseContext)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from numba.core import target_extension
 from numba.cuda import cudaimpl, models
-from numba.cuda.core import bytecode, rewrites, sigutils
+from numba.cuda.core import bytecode, callconv, funcdesc, rewrites, sigutils
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.typing import templates
@@ -18,8 +18,7 @@ from numbaconf.cache.backends import BACKENDS, Backend
 from numbaconf.cache.cuda.compilers import CudaCompiler
 from numbaconf.cache.cuda.slots import is_requested
 from numbaconf.cache.frames import FRAMES, Frame, run_in
-from numbaconf.cache.hooks.installation import random_start
-from numbaconf.cache.hooks.recording import hooks_for
+from numbaconf.cache.hooks.installation import hooks_for, random_start
 from numbaconf.cache.hooks.slots import Handler
 from numbaconf.cache.policy import RECOMPILING
 from numbaconf.patching.table import KERNEL_CACHE
@@ -44,7 +43,7 @@ def install(handler: Handler) -> None:
     """Give numba-cuda our hooks. The caller has made sure that `KERNEL_CACHE` is supported."""
     tables = models.cuda_data_manager, typeof_impl, rewrites.rewrite_registry
     with global_compiler_lock:
-        BACKENDS[_CUDA] = Backend(cuda_target, *tables)
+        BACKENDS[_CUDA] = Backend(cuda_target, *tables, _declare)
         KERNEL_CACHE.install(hooks_for(KERNEL_CACHE, handler, sys.modules[__name__]))
 
 
@@ -96,6 +95,11 @@ def load_or_compile(
     if (result := _look_up(handler, CudaCompiler(frame.owner), signature)) is None:
         save(result := original(function, returned, arguments, **options))
     return result
+
+
+def _declare(context: Any, symbol: str, signature: Any) -> Any:
+    kinds = signature.return_type, signature.args
+    return funcdesc.ExternalFunctionDescriptor(symbol, *kinds, callconv.CUDACallConv(context))
 
 
 def _look_up(handler: Handler, compiler: CudaCompiler, signature: Any) -> Any:

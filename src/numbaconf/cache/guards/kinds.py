@@ -1,6 +1,6 @@
 """What a compile had to find out from third-party code, in a form that can be asked again.
 
-A guard is asked again by making the same call into Numba, with the hooks of `cache.hooks.recording`
+A guard is asked again by making the same call into Numba, with the hooks of `cache.hooks`
 listening, so an answer is worked out by one piece of code both times.
 """
 
@@ -16,10 +16,10 @@ from numbaconf.cache.backends import typing_context
 from numbaconf.cache.frames import FRAMES
 from numbaconf.cache.guards.extensions import EXTENSIONS
 from numbaconf.cache.introspection import (
+    Contents,
     KernelsReach,
-    LowLevel,
+    Unrunnable,
     inner_code_of,
-    is_type_class,
     module_value,
     name_of,
     source_of,
@@ -27,7 +27,7 @@ from numbaconf.cache.introspection import (
     without_addresses,
 )
 from numbaconf.cache.keys.inheritance import Inheritance
-from numbaconf.cache.serialize.machine_code import GeneratorLibrary
+from numbaconf.cache.serialize.machine_code import LinkedLibrary
 from numbaconf.patching.exceptions import raise_if_the_programs, tolerating
 
 Route = Literal["function", "builtin", "attribute"]  # Which of Numba's tables is searched.
@@ -150,7 +150,7 @@ class Loop(Guard):
 
 
 @dataclass(frozen=True)
-class GeneratorCode(Guard):
+class Resumption(Guard):
     """Which code advances a generator of this type?"""
 
     kind: Any
@@ -161,7 +161,7 @@ class GeneratorCode(Guard):
 
     def evaluate(self) -> Any:
         _, implementation = registry.cpu_target.target_context._generators.get(self.kind, (0, 0))
-        return tuple(map(GeneratorLibrary, getattr(implementation, "libs", ())))
+        return tuple(map(LinkedLibrary, getattr(implementation, "libs", ())))
 
 
 @dataclass(frozen=True)
@@ -274,17 +274,21 @@ class Reach(Guard):
 
 @dataclass(frozen=True)
 class TypeOf(Guard):
-    """What does Numba take a callable for, or a wrapper around a jitted function?"""
+    """Which type does a value get, where a wrapper or a third-party `typeof` has a say?"""
 
-    value: Any = field(hash=False)
+    argument: "ValueArgument"
+
+    @classmethod
+    def of(cls, value: Any) -> "TypeOf":
+        return cls(ValueArgument.by_identity(value))
 
     @property
     def label(self) -> str:
-        return f"the type of {name_of(self.value)}"
+        return f"the type of {name_of(self.argument.value)}"
 
     def evaluate(self) -> Any:
         with tolerating(ValueError):
-            return typing_context().resolve_value_type(self.value)
+            return typing_context().resolve_value_type(self.argument.value)
         return None
 
 
@@ -324,8 +328,11 @@ class BorrowedGlobals(Guard):
 
 
 @dataclass(frozen=True)
-class LowLevelCode(Guard):
-    """What is registered for a topic or an owner, that cannot be asked and so is read?"""
+class Registrations(Guard):
+    """Which lowerings, models, rewrites and such are registered for a topic or an owner?
+
+    One that the compile ran has a guard of its own. This one notices that another would now run.
+    """
 
     subject: Any
     with_typers: bool = False  # For a call whose argument types cannot be stored.
@@ -336,10 +343,11 @@ class LowLevelCode(Guard):
 
     def evaluate(self) -> Any:
         EXTENSIONS.refresh()
-        typers = EXTENSIONS.typers_for(self.subject) if self.with_typers else []
-        is_type = isinstance(self.subject, type) and is_type_class(self.subject)
-        methods = [self.subject] if is_type else []
-        return LowLevel([*methods, *typers, *EXTENSIONS.low_level_for(self.subject)])
+        found = EXTENSIONS.low_level_for(self.subject)
+        # A class with no owner is a rewrite, or a model for any value of one of Numba's types.
+        unrun = [each for each, *_ in found if isinstance(each, type) and type(self.subject) is str]
+        unrun += EXTENSIONS.typers_for(self.subject) if self.with_typers else []
+        return Contents(found), bool(unrun) and Unrunnable(unrun)
 
 
 class Observed(NamedTuple):
@@ -355,6 +363,10 @@ class ValueArgument:
 
     text: str
     value: Any = field(compare=False)
+
+    @staticmethod
+    def by_identity(value: Any) -> "ValueArgument":
+        return ValueArgument(f"at {id(value)}", value)
 
     @staticmethod
     def wrap(argument: Any) -> Any:

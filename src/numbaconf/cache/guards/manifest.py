@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from numbaconf.cache.errors import Uncacheable, Unusable
+from numbaconf.cache.guards.builds import BUILDS
 from numbaconf.cache.guards.extensions import EXTENSIONS
-from numbaconf.cache.guards.kinds import BorrowedGlobals, Guard, LowLevelCode, Source
-from numbaconf.cache.guards.record import BUILDS, Record
+from numbaconf.cache.guards.kinds import BorrowedGlobals, Guard, Registrations, Source
+from numbaconf.cache.guards.record import Record
 from numbaconf.cache.guards.resolution import Resolution
 from numbaconf.cache.keys.fingerprint import digest_of
 from numbaconf.cache.keys.inheritance import Inheritance
@@ -91,7 +92,7 @@ class Manifest(NamedTuple):
         for topic in sorted(
             {resolution.topic for resolution in store_resolutions(later_resolutions)}
         ):
-            guard = LowLevelCode(topic, with_typers=True)
+            guard = Registrations(topic, with_typers=True)
             record.note(guard, guard.evaluate())
             store(guard)
 
@@ -124,7 +125,7 @@ class Manifest(NamedTuple):
             else:
                 step.check(contested, known, flags)
                 record.note_resolutions(known.loads(step.resolutions) if with_resolutions else ())
-        for guard in record.unread_extensions(known.objects):
+        for guard in record.unguarded_extensions(known.objects):
             raise Changed(f"{guard.label} was registered")
         if (now := self._third_party_typers()) != contested:  # One overload has registered another.
             for step in self.steps:

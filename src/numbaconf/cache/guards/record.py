@@ -1,20 +1,21 @@
 """What a compile turned out to depend on, gathered from the steps that it was seen to take."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from numbaconf.cache import introspection
 from numbaconf.cache.errors import Uncacheable
 from numbaconf.cache.frames import Made, Pickled, Refusal, Typed, Used
+from numbaconf.cache.guards.builds import BUILDS, build_of
 from numbaconf.cache.guards.extensions import EVERYTHING, EXTENSIONS
-from numbaconf.cache.guards.kinds import Guard, LowLevelCode, Observed
+from numbaconf.cache.guards.generators import TypeBehaviour
+from numbaconf.cache.guards.kinds import Guard, Observed, Registrations
 from numbaconf.cache.guards.resolution import Resolution
 from numbaconf.cache.keys.fingerprint import LARGEST_ARRAY, Fingerprint
 from numbaconf.cache.keys.key import fingerprint_as, settings
 from numbaconf.cache.serialize.machine_code import linked_into, objects_linked_by
-from numbaconf.cache.storage.store import Address
+from numbaconf.patching.provenance import is_released
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Record:
         self._keep(guard, found)
         for library in numbas:  # As when an overload returns one of Numba's implementations.
             if found.opaque:
-                raise Uncacheable(f"{guard.label} gives Numba a value that is not a plain one")
+                raise Uncacheable(f"{guard.label} gives Numba a value that is not a constant")
             self.inherit(library)
         return found
 
@@ -59,7 +60,7 @@ class Record:
             raise BUILDS[library].refusal_of_callers(library.name)
         if other.settings != self.settings:
             raise Uncacheable(f"it uses {library.name}, which was compiled under other settings")
-        for guard in other.unread_extensions(()):
+        for guard in other.unguarded_extensions(()):
             raise Uncacheable(f"{guard.label} came after {library.name} was compiled")
         for step in other.in_order():
             if isinstance(step, Guard):
@@ -70,15 +71,16 @@ class Record:
         self.pickles |= other.pickles
         self.callees |= other.callees
 
-    def unread_extensions(self, links: Iterable[Any]) -> list[LowLevelCode]:
-        """The low-level extensions that concern this code, and that it has no answer for yet.
+    def unguarded_extensions(self, links: Iterable[Any]) -> list[Guard]:
+        """The guards that this code still needs on what is registered, and on third-party types.
 
-        They are those of its topics, of these links, and of the links of its answers.
+        They are for its topics, for these links, and for the links of its guards' values.
         """
         EXTENSIONS.refresh()
         observed = (link for each in self.expected.values() for link in each.links)
-        subjects = {id(each): each for each in (*sorted(self.topics), *links, *observed)}
-        guards = map(LowLevelCode, filter(_has_low_level, subjects.values()))
+        subjects = {id(each): each for each in (*sorted(self.topics), *links, *observed)}.values()
+        guards: list[Guard] = [Registrations(s) for s in subjects if EXTENSIONS.low_level_for(s)]
+        guards += map(TypeBehaviour, filter(_is_a_third_party_type, subjects))
         return [each for each in guards if each not in self.expected]
 
     def _keep(self, guard: Guard, found: Fingerprint) -> None:
@@ -102,56 +104,6 @@ class Record:
             raise build.refusal_of_callers(value.library.name)
         self.callees.add(value.library)
         return build.identity, *objects
-
-
-@dataclass
-class Build:
-    """How one library of machine code came to be in this process.
-
-    A third-party function has an `identity`, a digest of its name and its answers, and so answers
-    for itself when it is called. Numba's own functions and helpers have a `record` instead, which
-    their callers take over, so that a hit need not load them.
-    """
-
-    identity: str | None = None
-    record: Record | None = None
-    refusal: Exception | None = None  # Why it has neither.
-    flags: str | None = None  # With those that it took from its first caller.
-    address: Address | None = None  # Once it is in the cache.
-    loaded_as: tuple[Any, ...] = ()  # Its signature, if it came from the cache.
-    change: str | None = None  # What made it miss, which explains its callers' misses too.
-    # Stores a function that did not ask for it, once a caller needs that. Returns its callees.
-    store_for_caller: Callable[[], Iterable[Any]] | None = None
-
-    def refusal_of_callers(self, name: str) -> Uncacheable:
-        """Why code that uses this cannot be cached. It names the first cause, however far down."""
-        if isinstance(self.refusal, _Inherited):
-            return _Inherited(self.refusal)
-        because = f" because {self.refusal}" if self.refusal else ""
-        return _Inherited(f"it uses {name}, which cannot be cached{because}")
-
-
-class _Inherited(Uncacheable):
-    """A callee cannot be cached."""
-
-
-BUILDS: WeakKeyDictionary[Any, Build] = WeakKeyDictionary()  # By library.
-
-
-def build_of(library: Any) -> Build:
-    if (build := BUILDS.get(library)) is None:
-        raise Uncacheable(f"it uses {library.name}, which was compiled outside the cache")
-    return build
-
-
-def store_callees(libraries: Iterable[Any]) -> None:
-    """Store each of these functions, and of those below, that was waiting for a caller."""
-    waiting = list(libraries)
-    while waiting:
-        build = BUILDS[waiting.pop()]
-        if store := build.store_for_caller:
-            build.store_for_caller = None
-            waiting += store()
 
 
 def record_of(
@@ -187,8 +139,8 @@ def record_of(
     for each in (linked for part in made for linked in linked_into(part)):
         if not (each in made or each in record.callees or _is_a_sister_loop(each, record)):
             record.inherit(each)
-    while unread := record.unread_extensions(links):  # One extension may lead to another.
-        for guard in unread:
+    while unguarded := record.unguarded_extensions(links):  # One extension may lead to another.
+        for guard in unguarded:
             record.note(guard, guard.evaluate())
     observed = [(guard.label, each.opaque) for guard, each in record.expected.items()]
     _refuse_constants(typed, [*observed, *opaque.items()])
@@ -201,9 +153,8 @@ def _is_a_sister_loop(library: Any, record: Record) -> bool:
     return any(library in introspection.loops_of(each) for each in ufuncs if each is not None)
 
 
-def _has_low_level(subject: Any) -> bool:
-    is_a_type_class = isinstance(subject, type) and introspection.is_type_class(subject)
-    return is_a_type_class or bool(EXTENSIONS.low_level_for(subject))
+def _is_a_third_party_type(subject: Any) -> bool:
+    return introspection.is_type(subject) and not is_released(type(subject))
 
 
 def _refuse_constants(typed: list[Any], opaque: list[tuple[str, tuple[Any, ...]]]) -> None:
@@ -215,7 +166,7 @@ def _refuse_constants(typed: list[Any], opaque: list[tuple[str, tuple[Any, ...]]
     labels = {type(each): label for label, values in opaque for each in values}
     for value in typed:
         if type(value) in labels and fingerprint_as(labels[type(value)], value).opaque:
-            what = f"a {type(value).__name__}, which is not a plain value"
+            what = f"a {type(value).__name__}, which is not a constant"
             if getattr(value, "nbytes", 0) > LARGEST_ARRAY:
                 what = "an array of over a megabyte, which Numba uses by its address"
             raise Uncacheable(f"{labels[type(value)]} holds {what}")

@@ -1,6 +1,6 @@
 """The hooks that note each call that Numba types, and who answered it.
 
-`cache.hooks.recording` installs them. Each is given the frame on top, the method that it stands in
+`cache.hooks` installs them. Each is given the frame on top, the method that it stands in
 for, and that method's own arguments. Its docstring says what Numba is doing when it runs.
 """
 
@@ -26,7 +26,7 @@ from numbaconf.cache.guards.kinds import (
 )
 from numbaconf.cache.guards.resolution import Resolution, template_name, with_only
 from numbaconf.cache.hooks.failures import remembering_failures
-from numbaconf.cache.introspection import LowLevel, name_of
+from numbaconf.cache.introspection import Constants, name_of
 from numbaconf.cache.keys.compilers import compiler_for, format_flags
 from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.patching.provenance import has_third_party_code, is_numbas
@@ -98,7 +98,8 @@ def _note_call(
         code = body.py_func, type(winner)._inline, tuple(body.overloads.values())
         value: Any = template_name(winner), *code, result.return_type
     elif hasattr(winner, "_definition_func"):  # An intrinsic.
-        value = _with_defaults(result), LowLevel(winner.get_impl_key(result))
+        generator = winner.get_impl_key(result)  # A third-party one has a guard of its own.
+        value = _with_defaults(result), is_numbas(generator) and generator
     else:
         value = _with_defaults(result) if is_third_party else result
     frame.steps.insert(start, Observed(call, value))
@@ -108,7 +109,7 @@ def _with_defaults(signature: Any) -> tuple[Any, ...]:
     """A signature, and its default arguments. Numba makes constants of them without typing them."""
     parameters = signature.pysig.parameters.values() if signature and signature.pysig else ()
     defaults = tuple(each.default for each in parameters if each.default is not each.empty)
-    return signature, LowLevel(defaults)
+    return signature, Constants(defaults)
 
 
 def on_template_won(frame: Any, original: Any, template: Any, signature: Any) -> Any:

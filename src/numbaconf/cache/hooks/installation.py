@@ -1,21 +1,43 @@
-"""Installs the cache's hooks in Numba."""
+"""Installs the cache's hooks, each where `patching.table` names it.
+
+A hook whose name starts with `on_` only records: it appends to the steps of the frame on top,
+which it is given first. None changes the code that is made, but for `on_implementation`. While no
+frame is recording, it is not called at all. Any other hook is given the cache first.
+"""
 
 import itertools
 import os
+from functools import partial
+from types import ModuleType
 
 from numba.core import bytecode
 from numba.core.compiler_lock import global_compiler_lock
 
-from numbaconf.cache.hooks import inspection, slots, ufunc_loops
-from numbaconf.cache.hooks.recording import hooks_for
+from numbaconf.cache.hooks import (
+    calls,
+    collisions,
+    failures,
+    generators,
+    helpers,
+    inspection,
+    slots,
+    stencils,
+    ufunc_loops,
+    values,
+)
+from numbaconf.cache.hooks.containment import contain, fault_listeners, record
 from numbaconf.cache.hooks.slots import Handler, slot_property
 from numbaconf.cache.serialize import constants
 from numbaconf.cache.storage.disk import system
+from numbaconf.patching.feature import Feature, Hook
 from numbaconf.patching.table import CACHE
+
+_SHARED = (calls, collisions, failures, generators, helpers, stencils, values)
 
 
 def install(handler: Handler) -> None:
     """Give Numba our cache. The caller has made sure that `CACHE` is supported."""
+    fault_listeners.append(handler.fault)
     hooks = hooks_for(CACHE, handler, inspection, slots, ufunc_loops)
     hooks["slot"] = slot_property(handler, "_cache")
     hooks["ufunc_slot"] = slot_property(handler, "cache")
@@ -25,6 +47,17 @@ def install(handler: Handler) -> None:
         CACHE.install(hooks)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_scatter_symbols)
+
+
+def hooks_for(feature: Feature, handler: Handler, *modules: ModuleType) -> dict[str, Hook]:
+    """The hooks that a feature's patches name, from these modules and from those that all share."""
+    found = {name: each for module in (*_SHARED, *modules) for name, each in vars(module).items()}
+    return {
+        name: partial(record, found[name])
+        if name.startswith("on_")
+        else partial(contain, partial(found[name], handler))
+        for name in {patch.hook for patch in feature.patches} & found.keys()
+    }
 
 
 def random_start() -> int:

@@ -12,14 +12,15 @@ from typing import Any
 from numba.core import errors, types
 from numba.core.targetconfig import ConfigStack
 
+from numbaconf.cache import backends
 from numbaconf.cache.frames import Made, Pickled, Typed
 from numbaconf.cache.guards.extensions import topic_of
 from numbaconf.cache.guards.kinds import (
     Attribute,
-    GeneratorCode,
     InnerFunction,
     ModuleValue,
     Observed,
+    Resumption,
     Source,
     TypeFor,
     TypeNamed,
@@ -95,15 +96,18 @@ def on_value(frame: Any, original: Any, context: Any, val: Any) -> Any:
         if guard := frame.made.pop(getattr(val, "py_func", None), None):
             frame.steps.append(Observed(guard, val))
         elif kind.dispatcher is not val:
-            frame.steps.append(Observed(TypeOf(val), kind))
+            frame.steps.append(Observed(TypeOf.of(val), kind))
     elif type(val) not in _SCALARS and getattr(kind, "typing_key", None) is not val:
         frame.steps.append(Typed(val))
         if callable(val) and not isinstance(val, types.Type):
             may_be_registered = topic_of(val) is None or (
                 released_name(val) and not frame.is_numbas
             )
-            frame.steps += [Observed(TypeOf(val), kind)] if may_be_registered else []
-    frame.steps += filter(None, map(topic_of, set(_classes_in(val))))
+            frame.steps += [Observed(TypeOf.of(val), kind)] if may_be_registered else []
+    classes, typeof = set(_classes_in(val)), backends.current().typeof
+    frame.steps += filter(None, map(topic_of, classes))
+    if any(has_third_party_code(typeof.dispatch(each), depth=0) for each in classes):
+        frame.steps.append(Observed(TypeOf.of(val), kind))
     return kind
 
 
@@ -127,7 +131,7 @@ def on_device_copy(frame: Any, original: Any, context: Any, val: Any) -> Any:
     """numba-cuda takes a function that was jitted for the CPU for a device function of its own."""
     kind = original(context, val)
     if isinstance(kind, types.Dispatcher) and kind.dispatcher is not val:
-        frame.steps.append(Observed(TypeOf(val), kind))
+        frame.steps.append(Observed(TypeOf.of(val), kind))
     return kind
 
 
@@ -164,28 +168,10 @@ def on_bytecode(frame: Any, original: Any, reader: Any, bytecode: Any) -> Any:
     return original(reader, bytecode)
 
 
-def on_lowering(frame: Any, original: Any, context: Any, fn: Any, *args: Any, **kws: Any) -> Any:
-    """A function's code generator is looked up, which an extension of its topic may supply."""
-    frame.steps += filter(None, [topic_of(getattr(fn, "typing_key", fn))])
-    return original(context, fn, *args, **kws)
-
-
-def on_attribute_lowering(frame: Any, original: Any, context: Any, typ: Any, attr: str) -> Any:
-    """An attribute's code generator is looked up, which an extension may supply."""
-    frame.steps.append(f".{attr}")
-    return original(context, typ, attr)
-
-
-def on_assignment_lowering(frame: Any, original: Any, context: Any, attr: str, sig: Any) -> Any:
-    """The code generator that assigns an attribute is looked up, which an extension may supply."""
-    frame.steps.append(f".{attr}")
-    return original(context, attr, sig)
-
-
 def on_generator(frame: Any, original: Any, context: Any, kind: Any) -> Any:
     """A generator is advanced, perhaps one that came as an argument."""
     if not is_numbas(kind.gen_func):
-        guard = GeneratorCode(kind)
+        guard = Resumption(kind)
         frame.steps.append(Observed(guard, guard.evaluate()))
     return original(context, kind)
 

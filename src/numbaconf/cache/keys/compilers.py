@@ -17,7 +17,7 @@ from numba.core.targetconfig import ConfigStack
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from numbaconf.cache.errors import Uncacheable
-from numbaconf.cache.introspection import LowLevel, declared_locals
+from numbaconf.cache.introspection import Unrunnable, declared_locals
 from numbaconf.cache.serialize.machine_code import Function
 from numbaconf.cache.serialize.pickling import Known
 from numbaconf.patching.exceptions import tolerating
@@ -39,7 +39,7 @@ class Compiler:
         if type(self._core).__name__ == "_GeneratedFunctionCompiler":
             raise Uncacheable("it is a generated_jit function")
         pipeline = getattr(self._core, "pipeline_class", None)
-        classes = LowLevel((type(self.owner), type(self._core), pipeline))
+        classes = Unrunnable((type(self.owner), type(self._core), pipeline))
         return classes, declared_locals(self._core.locals)
 
     def flags(self) -> Any:

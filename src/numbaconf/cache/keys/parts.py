@@ -5,18 +5,15 @@ import enum
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
-from importlib.util import resolve_name
-from types import CodeType, FunctionType, MappingProxyType
+from types import CodeType, FunctionType, MappingProxyType, MethodType
 from typing import Any
 
 import numpy as np
 
 from numbaconf.cache import introspection
-from numbaconf.cache.errors import Uncacheable
 from numbaconf.cache.introspection import without_addresses
-from numbaconf.patching.provenance import found_at, has_third_party_code, module_of
+from numbaconf.patching.provenance import has_third_party_code, module_of
 
-_ADDRESS_OF_AN_ARRAY = {"ctypes", "__array_interface__", "__array_struct__"}
 _IS_HASHING_SEEDED = os.environ.get("PYTHONHASHSEED", "").isdigit()
 # What Python and its standard library note on a class.
 _NOTES = {
@@ -62,6 +59,10 @@ def of_wrapper(value: Any) -> tuple[Any, ...]:
         return value.fget, value.fset
     if isinstance(value, staticmethod | classmethod):
         return (value.__func__,)
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if hasattr(type(value), "cache_info"):  # One from `functools.cache`.
+        return (value.__wrapped__,)
     if isinstance(value, cached_property):
         return (value.func,)
     return (value.func, value.args, value.keywords) if isinstance(value, partial) else ()
@@ -82,34 +83,6 @@ def names_of(function: FunctionType) -> tuple[Any, ...]:
     """
     borrowed = function.__module__ != module_of(function) and function.__module__
     return function.__name__, function.__qualname__, borrowed
-
-
-def imports_of(function: FunctionType) -> list[Any]:
-    """What a function imports as it runs. Raises `Uncacheable` unless it is loaded already."""
-    reads = [
-        each[1:] for each in introspection.names_read_by(function.__code__) if each[0] == "import"
-    ]
-    taken_from = {read[0] for read in reads if len(read) > 1}
-    package = function.__globals__.get("__package__")
-    imported = []
-    for module, *names in reads:
-        if names or module not in taken_from:
-            imported.append(found_at(resolve_name(module, package) if package else module, *names))
-            if imported[-1] is None:
-                raise Uncacheable(f"imports {'.'.join([module, *names])} as it runs")
-    return imported
-
-
-def takes_addresses(function: FunctionType) -> bool:
-    """Whether a function names an attribute that gives an array's address."""
-    codes = function.__code__, *introspection.inner_code_of(function.__code__)
-    return any(not _ADDRESS_OF_AN_ARRAY.isdisjoint(code.co_names) for code in codes)
-
-
-def extras_of(value: Any) -> dict[str, Any]:
-    """The attributes that an enum's member or a namedtuple was given, besides its value."""
-    held = getattr(value, "__dict__", {})
-    return {name: each for name, each in held.items() if not _is_reserved(name)}
 
 
 def body_of(kind: type) -> dict[str, Any]:

@@ -27,8 +27,8 @@ _ADDRESSES: dict[int, list[int | None]] = {}  # What each library in this proces
 CompileResult = compiler.CompileResult
 
 
-class GeneratorLibrary(NamedTuple):
-    """The compiled code of a generator, which Numba keeps apart from its compile's result."""
+class LinkedLibrary(NamedTuple):
+    """A function's compiled code, where only its library is at hand, as with a generator."""
 
     library: Any
 
@@ -202,9 +202,17 @@ def linked_into(library: Any) -> list[Any]:
 
 
 @singledispatch
+def contents_of(library: Any) -> Any:
+    """All that a library holds, if an extension has built it without Numba's compiler."""
+    if library is rtsys.library or "NumbaEnv" in (text := library.get_llvm_str()):
+        return None
+    return text
+
+
+@singledispatch
 def objects_linked_by(result: Any) -> tuple[Any, ...] | None:
     """The Python objects that a caller links in with a compiled function; `None` if it is none."""
-    return () if isinstance(result, CompileResult | GeneratorLibrary) else None
+    return () if isinstance(result, CompileResult | LinkedLibrary) else None
 
 
 def _is_set(env: Any) -> bool:

@@ -1,0 +1,133 @@
+"""Captures all that one run of a third-party code generator puts into a function.
+
+The same code captures the run in a real compile and the run for a guard, so an entry is checked
+against what was really emitted. Besides IR, a generator may hand Numba Python objects, helpers to
+compile and libraries to link. The hooks of `cache.hooks.generators` report those here.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from types import FunctionType
+from typing import Any
+
+from llvmlite import ir
+from numba.core import serialize
+
+from numbaconf.cache import backends
+from numbaconf.cache.frames import Frame
+from numbaconf.cache.guards.builds import BUILDS
+from numbaconf.cache.guards.listing import Listing, Mark, reference_to
+from numbaconf.cache.introspection import ByReference, Contents, source_of
+from numbaconf.cache.keys.fingerprint import digest_of, fingerprint
+from numbaconf.cache.serialize.machine_code import LinkedLibrary, contents_of
+from numbaconf.patching.provenance import is_numbas
+
+FAILS = "it raises an exception"
+
+
+class Emission:
+    """One run of a generator, with any others that it calls.
+
+    A run for a guard is given the `slots` that the real run's objects had in its environment.
+    """
+
+    def __init__(self, slots: Sequence[int] | None = None) -> None:
+        self.is_real, self.slots = slots is None, list(slots or ())
+        self.value: Any = FAILS  # The guard's value, once the generator has returned.
+        self.has_static_variables = False
+        self.raw_libraries: list[Any] = []  # Those that it links and no compile of Numba's made.
+        self._inputs: list[Any] = []  # What it gave Numba, in order.
+        self._aliases: dict[str, str] = {}
+        self._helpers: list[Any] = []
+        self._objects = 0
+
+    def run(
+        self, frame: Frame, builder: Any, operands: Sequence[Any], emit: Callable[[], Any]
+    ) -> Any:
+        """Call `emit`, and return what it does. `operands` are the values that it works on."""
+        mark = builder and Mark(builder)  # A constant may be made without a builder.
+        frame.emission = self
+        try:
+            result = emit()
+        finally:
+            frame.emission = None
+        parts = (result.value, result.is_error) if hasattr(result, "is_error") else (result,)
+        things = [*map(reference_to, parts), bool(getattr(result, "cleanup", None))]
+        if mark:
+            ends = map(reference_to, (builder.block, *mark.definitions_since()))
+            things += [*mark.instructions_since(), *ends]
+        listing = Listing(builder.module if builder else ir.Module(), operands, self._aliases)
+        self.value = digest_of(listing.text(things)), *self._inputs
+        self.has_static_variables = listing.has_static_variables
+        return result
+
+    def pickle(self, value: Any, serialize_object: Callable[[Any], Any]) -> Any:
+        """An object is pickled into the code. Its bytes would differ between processes."""
+        variable = serialize_object(value if self.is_real else len(self._inputs))
+        self._aliases.setdefault(variable.name, f"@{_summary(value)}")
+        self._inputs.append(Contents(value))
+        return variable
+
+    def keep(self, value: Any, add_to_environment: Callable[[Any], int]) -> int:
+        """An object is kept for the code to use as it runs. Returns its slot."""
+        if self.is_real:
+            self.slots.append(add_to_environment(value))
+        self._inputs.append((Contents(value), ByReference((value,))))
+        self._objects += 1
+        return self.slots[self._objects - 1]
+
+    def helper(
+        self,
+        context: Any,
+        function: FunctionType,
+        signature: Any,
+        options: Any,
+        compile: Callable[[], Any],
+    ) -> Any:
+        """A Python function is compiled. For a guard its source is enough, so it stays unbuilt."""
+        source = () if is_numbas(function) else tuple(source_of(function).items())
+        self._inputs.append((function, source, signature, options))
+        self._helpers.append(key := (function.__code__, signature))
+        alias = f"helper {self._helpers.index(key)}"
+        if self.is_real or signature.return_type is None:
+            result = compile()
+        else:
+            result = _Unbuilt(context, alias, signature, compile)
+        self._aliases[result.fndesc.mangled_name] = f"@{alias}"
+        return result
+
+    def link(self, library: Any) -> None:
+        """A library is linked in. The record of one of Numba's own reaches ours by itself."""
+        if (build := BUILDS.get(library)) is None and (contents := contents_of(library)):
+            self.raw_libraries.append(library)
+            self._inputs.append(contents)
+        elif build and build.record is None:
+            self._inputs.append(LinkedLibrary(library))
+
+    def note(self, value: Any) -> None:
+        """Anything else goes into the code, such as a file to link or a module of IR."""
+        self._inputs.append(value)
+
+
+class _Unbuilt:
+    """Stands for a helper's compiled code, which is made only if more than its symbol is wanted."""
+
+    def __init__(
+        self, context: Any, symbol: str, signature: Any, compile: Callable[[], Any]
+    ) -> None:
+        self.signature, self._compile = signature, compile
+        self.fndesc = backends.current().declare(context, symbol, signature)
+
+    @cached_property
+    def _result(self) -> Any:
+        return self._compile()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._result, name)
+
+
+def _summary(value: Any) -> str:
+    """A digest of an object that is pickled: of its fingerprint, if that covers all of it."""
+    found = fingerprint(Contents(value))
+    pickle = getattr(serialize.dumps, "__wrapped__", serialize.dumps)
+    return digest_of(pickle(value)) if found.opaque else found.digest
