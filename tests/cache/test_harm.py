@@ -233,3 +233,39 @@ def test_a_miss_lists_a_bounded_part_of_its_namesakes(start, store):
     for number in range(2000):
         (function / f"{number:028x}").mkdir()
     assert int(start(K="2").out) < 400
+
+
+WARNS = {
+    "in a pass": "@njit(parallel=True)\ndef f(x):\n    return x",
+    "in type inference": "@njit\ndef f(x):\n    return {1: 1}[np.uint64(x)]",
+}
+
+
+@pytest.mark.parametrize("name", ["in a pass", pytest.param("in type inference", marks=thorough)])
+def test_a_hit_gives_the_warnings_of_its_compile(start, name):
+    """The run that stores the entry hides them, and the function then moves down its file."""
+    code = "import warnings\nwarnings.simplefilter(os.environ['ACTION'])\n{}" + WARNS[name]
+    code += "\ntry: print(f(1))\nexcept Warning as warning: print(type(warning).__name__)"
+    start(code.format(""), ACTION="ignore")
+    for action, outcome in (("always", "hit"), ("error", "miss")):
+        stock = start(code.format("\n\n"), STOCK, ACTION=action)
+        warm = start(ACTION=action)
+        assert "Warning" in stock.out + stock.err
+        assert (*warm[:2], warm.outcome("f")) == (*stock[:2], outcome)
+
+
+@pytest.mark.parametrize("change", ["G = 1j; rates.RATE = 1j; H = 1j", "del G, A, rates.RATE"])
+def test_inspection_describes_the_code_that_is_running(twice, change):
+    write("RATE = 2", "rates.py")
+    twice(f"""
+        import io, re, rates
+        G, H, A = 1, 2.0, np.zeros(1)
+        inlined = njit(inline="always")(lambda: H)
+        @njit
+        def f(x):
+            return x + G * rates.RATE + A[0] + inlined()
+        f(1)
+        {change}
+        f.inspect_types(text := io.StringIO())
+        print(re.findall(r"global\\([GH]:.*|:: .*\\d$", text.getvalue(), re.MULTILINE))
+    """)

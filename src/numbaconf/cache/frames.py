@@ -59,11 +59,12 @@ class Frame:
 class _Frames(threading.local):
     def __init__(self) -> None:
         self.stack: list[Frame] = []
-        # These two are remembered until the outermost compile ends.
+        # These are remembered until the outermost compile ends.
         self.failures: dict[
             Any, tuple[Exception, Any, list[Any]]
         ] = {}  # See `cache.hooks.failures`.
         self.reached: dict[Any, Any] = {}  # See `cache.keys.fingerprint`.
+        self.warnings: dict[str, Any] = {}  # Those that Numba has made, by their text.
 
 
 FRAMES = _Frames()
@@ -143,7 +144,7 @@ def run_in(frame: Frame, function: Callable[..., Any], /, *args: Any, **kwargs: 
         if sys.getrecursionlimit() == limit + _CALLS_FOR_EACH_FRAME:  # Or the program has set it.
             sys.setrecursionlimit(limit)
         if not depth:
-            FRAMES.failures, FRAMES.reached = {}, {}
+            FRAMES.failures, FRAMES.reached, FRAMES.warnings = {}, {}, {}
 
 
 def _with_room_for_calls(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -1,12 +1,10 @@
 """Takes functions and Numba's own objects apart, into what decides the code made from them."""
 
-import builtins
-import dis
 import inspect
 import re
 import weakref
 from collections.abc import Sequence
-from functools import cache, cached_property, lru_cache, singledispatch
+from functools import cache, cached_property, singledispatch
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -21,8 +19,10 @@ from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 
 from numbaconf.cache.backends import typing_context
+from numbaconf.patching.bytecode import names_read_by
 from numbaconf.patching.exceptions import tolerating
-from numbaconf.patching.provenance import cells_of, is_numbas, is_released, written_function
+from numbaconf.patching.provenance import is_numbas, is_released, written_function
+from numbaconf.patching.snapshots import UNDEFINED, content_of, global_of
 
 # What Numba notes on a type as it goes, and the name, which `type_name` gives.
 _TYPES_NOTES = {"_code", "_literal_type_cache", "name"}
@@ -34,12 +34,7 @@ _MACHINERY = (
 )
 _METHODS = (FunctionType, staticmethod, classmethod)
 _ADDRESS = re.compile(r"(\b0x|#)[0-9a-fA-F]{7,}")
-_READS = {
-    **dict.fromkeys(("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"), "global"),
-    **dict.fromkeys(("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"), "variable"),
-}
 NAMED_MODULES = "a module that it names"
-UNDEFINED = "<not defined>", ...
 
 
 class Unrunnable(NamedTuple):
@@ -115,12 +110,12 @@ def values_read_by(function: FunctionType, may_load: bool = False) -> dict[str, 
     A module that makes up its attributes is left shut unless `may_load`, since looking could import
     what a dead branch never would. What a compile does take from it is a guard.
     """
-    cells, values, modules = cells_of(function), {}, []
+    cells, values, modules = _outer_variables(function), {}, []
     for scope, name, *attributes in names_read_by(function.__code__):
         if scope == "global":
-            value = _global_of(function, name)
-        elif scope == "variable" and name in function.__code__.co_freevars:
-            value = cells.get(name, UNDEFINED)
+            value = global_of(function, name)
+        elif scope == "variable" and name in cells:
+            value = cells[name]
         else:
             continue
         while attributes and isinstance(value, ModuleType) and (may_load or _is_plain(value)):
@@ -135,14 +130,13 @@ def values_read_by(function: FunctionType, may_load: bool = False) -> dict[str, 
 def _variables_read_by(function: FunctionType) -> tuple[Any, ...]:
     """The outer variables, but for those that only an annotation or dropped code mentions."""
     read = {name for scope, name, *_ in names_read_by(function.__code__) if scope == "variable"}
-    return tuple(value for name, value in cells_of(function).items() if name in read)
+    held = _outer_variables(function).items()
+    return tuple(value for name, value in held if name in read and value is not UNDEFINED)
 
 
-def _global_of(function: FunctionType, name: str) -> Any:
-    try:
-        return function.__globals__[name]  # Unlike `get`, this lets a dict's subclass make it up.
-    except KeyError:
-        return getattr(builtins, name, UNDEFINED)
+def _outer_variables(function: FunctionType) -> dict[str, Any]:
+    contents = map(content_of, function.__closure__ or ())
+    return dict(zip(function.__code__.co_freevars, contents, strict=True))
 
 
 def parameters_of(function: Any) -> tuple[Any, ...]:
@@ -170,33 +164,6 @@ def inner_code_of(code: CodeType) -> list[CodeType]:
     """The code of every function that is defined inside another, however deep."""
     inner = [each for each in code.co_consts if isinstance(each, CodeType)]
     return [*inner, *(deeper for each in inner for deeper in inner_code_of(each))]
-
-
-@lru_cache(maxsize=4096)
-def names_read_by(code: CodeType) -> list[tuple[str, ...]]:
-    """The outer names that code reads or imports, as in ("global", "np", "linalg", "norm")."""
-    reads: list[tuple[str, ...]] = []
-    is_reading = False
-    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-    for position, each in enumerate(instructions):
-        if each.opname == "IMPORT_NAME":
-            dots = "." * instructions[position - 2].argval  # Those of a relative import.
-            reads.append(("import", dots + each.argval))
-            is_reading = False
-        elif each.opname in _READS:
-            reads.append((_READS[each.opname], each.argval))
-            is_reading = True
-        elif is_reading and each.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            reads[-1] += (each.argval,)
-        elif each.opname == "IMPORT_FROM":
-            module = next(read[1] for read in reversed(reads) if read[0] == "import")
-            reads.append(("import", module, each.argval))
-        else:
-            is_reading = False
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            reads += names_read_by(constant)
-    return list(dict.fromkeys(reads))
 
 
 def lines_of(code: CodeType) -> list[int]:

@@ -15,6 +15,7 @@ from numbaconf.cache.frames import FRAMES, Circular, Frame, Refusal
 from numbaconf.cache.guards.builds import BUILDS, Build, store_callees
 from numbaconf.cache.guards.call_stack import as_the_caller
 from numbaconf.cache.guards.extensions import EXTENSIONS
+from numbaconf.cache.guards.kinds import Source
 from numbaconf.cache.guards.manifest import Changed, Manifest
 from numbaconf.cache.guards.record import Record, record_of
 from numbaconf.cache.hooks.slots import Answer, Slot, load_with_numba
@@ -32,6 +33,7 @@ from numbaconf.cache.storage.store import KEY_LENGTH, Address, Store
 from numbaconf.patching.events import NEVER_ASKED, format_signature
 from numbaconf.patching.exceptions import tolerating
 from numbaconf.patching.provenance import is_numbas, module_of
+from numbaconf.patching.snapshots import Snapshot, keep_snapshot
 
 # With one of these on, the user is waiting for something that only a compile gives.
 _WATCH_THE_COMPILER = (
@@ -287,6 +289,7 @@ class Lookup:
         known = Known(self.key.links)
         with self._frame.evaluating(), as_the_caller(self._function, self._frame):
             record = manifest.replay(known, self.flags, with_resolutions=self._frame.is_numbas)
+        manifest.warnings.replay(self._function.__code__)
         manifest.translate_pickles(record, known)
         machine_code.define_deferred_types(known.objects)
         result = known.loads(code).load(self._function)
@@ -294,6 +297,9 @@ class Lookup:
         self._register(result, record, manifest)
         self._build.address, self._build.change = address, None
         self._build.loaded_as = compilers.split_signature(self._signature)
+        if not self._frame.is_numbas:
+            inlined = (each.function for each in record.expected if isinstance(each, Source))
+            keep_snapshot(result.library, Snapshot([self._function, *inlined]))
         _log("loaded from", store.path(address))
         return result
 

@@ -64,6 +64,13 @@ PYTHON_UFUNCS = Feature(
     needs={f"{_UFUNC}.dufunc": "DUFunc._dispatcher", f"{_UFUNC}.wrappers": "_GufuncObjectWrapper"},
 )
 
+SNAPSHOTS = Feature(
+    "keeping a function's globals",
+    "a function that is compiled again reads its globals again",
+    Patch("read_global", f"{_CORE}.interpreter", "Interpreter.get_global_value"),
+    Patch("read_variable", f"{_CORE}.interpreter", "Interpreter.get_closure_value"),
+)
+
 # Threads and workers
 
 OPENMP_START = Feature(
@@ -245,6 +252,7 @@ CACHE = Feature(
     Patch("on_helper", f"{_CORE}.cpu", "CPUContext.compile_subroutine"),
     Patch("on_linked_library", f"{_CORE}.codegen", "CPUCodeLibrary.add_linking_library"),
     Patch("on_linked_code", f"{_CORE}.codegen", "CPUCodeLibrary.add_llvm_module"),
+    Patch("on_warning", f"{_CORE}.errors", "NumbaWarning.__init__", "WarningsFixer.flush"),
     Patch("on_pickle", f"{_CORE}.serialize", "dumps"),
     Patch("on_python_type", f"{_CORE}.typing.asnumbatype", "AsNumbaTypeRegistry.try_infer"),
     Patch("on_type_name", f"{_CORE}.sigutils", "_parse_signature_string"),
@@ -341,7 +349,7 @@ KERNEL_SLOTS = {
 
 OF_NUMBA = (
     *(NUMBAS_PARSING, COMPILER_LOCK, STAGES, THREAD_POOL, PYTHON_UFUNCS, OPENMP_START, COMPILES),
-    *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, CACHE),
+    *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, SNAPSHOTS, CACHE),
 )
 OF_NUMBA_CUDA = (
     *(KERNEL_COMPILES, DEVICE_FUNCTION_COMPILES, STOCK_CACHES[f"{_CUDA}.core.caching"]),

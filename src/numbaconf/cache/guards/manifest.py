@@ -10,6 +10,7 @@ from numbaconf.cache.guards.extensions import EXTENSIONS
 from numbaconf.cache.guards.kinds import BorrowedGlobals, Guard, Registrations, Source
 from numbaconf.cache.guards.record import Record
 from numbaconf.cache.guards.resolution import Resolution
+from numbaconf.cache.guards.warnings import Warnings
 from numbaconf.cache.keys.fingerprint import digest_of
 from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.keys.key import digest_with_links, fingerprint_as
@@ -58,6 +59,7 @@ class Manifest(NamedTuple):
     topics: list[str]
     pickles: dict[bytes, bytes]
     static_variables: list[str]  # Such as a shared array, which its callers must have in common.
+    warnings: Warnings
 
     @classmethod
     def of(cls, record: Record, known: Known, static_variables: list[str]) -> "Manifest":
@@ -99,7 +101,9 @@ class Manifest(NamedTuple):
         functions = known.functions()
         portable = {d: constants.portable(d, v, functions) for d, v in record.pickles.items()}
         pickles = {data: known.dumps(value) for data, value in portable.items() if value}
-        return cls(steps, sorted(record.topics), pickles, static_variables)
+        code = known.objects[1].__code__
+        warnings = Warnings([*record.warnings.values()], code.co_filename, code.co_firstlineno)
+        return cls(steps, sorted(record.topics), pickles, static_variables, warnings)
 
     @property
     def is_unrepeatable(self) -> bool:
@@ -131,6 +135,7 @@ class Manifest(NamedTuple):
             for step in self.steps:
                 if isinstance(step, _Resolutions):
                     step.check(now, known, flags)
+        record.warnings = {each[:3]: each for each in self.warnings.given}
         return record
 
     def _third_party_typers(self) -> dict[str, list[type]]:

@@ -12,10 +12,12 @@ from numbaconf.cache.guards.extensions import EVERYTHING, EXTENSIONS
 from numbaconf.cache.guards.generators import TypeBehaviour
 from numbaconf.cache.guards.kinds import Guard, Observed, Registrations
 from numbaconf.cache.guards.resolution import Resolution
-from numbaconf.cache.keys.fingerprint import LARGEST_ARRAY, Fingerprint
+from numbaconf.cache.guards.warnings import Warned
+from numbaconf.cache.keys.fingerprint import Fingerprint
 from numbaconf.cache.keys.key import fingerprint_as, settings
 from numbaconf.cache.serialize.machine_code import linked_into, objects_linked_by
 from numbaconf.patching.provenance import is_released
+from numbaconf.patching.snapshots import LARGEST_ARRAY
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Record:
     )  # By how many answers came first.
     topics: set[str] = field(default_factory=lambda: {EVERYTHING})
     pickles: dict[bytes, Any] = field(default_factory=dict)
+    warnings: dict[Any, Warned] = field(default_factory=dict)  # By category, text and place.
     callees: set[Any] = field(default_factory=set)  # The libraries that the answers stand for.
     inherited: set[Any] = field(default_factory=set)  # Those whose records are a part of this one.
     settings: Mapping[str, str] = field(default_factory=settings)
@@ -69,6 +72,7 @@ class Record:
                 self.note_resolutions(step)
         self.topics |= other.topics
         self.pickles |= other.pickles
+        self.warnings = other.warnings | self.warnings
         self.callees |= other.callees
 
     def unguarded_extensions(self, links: Iterable[Any]) -> list[Guard]:
@@ -133,6 +137,8 @@ def record_of(
                 typed.append(step.value)
             case Pickled():
                 record.pickles[step.data] = step.value
+            case Warned():
+                record.warnings[step[:3]] = step
             case Refusal():
                 raise Uncacheable(step.reason)
     # Whatever library has been linked in, even behind the hooks, the record must stand for it.

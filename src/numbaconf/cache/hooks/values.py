@@ -3,17 +3,19 @@
 They are called as those of `cache.hooks.calls` are.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
-from types import ModuleType
+from traceback import walk_stack
+from types import FrameType, ModuleType
 from typing import Any
 
 from numba.core import errors, types
 from numba.core.targetconfig import ConfigStack
 
 from numbaconf.cache import backends
-from numbaconf.cache.frames import Made, Pickled, Typed
+from numbaconf.cache.frames import FRAMES, Made, Pickled, Typed
 from numbaconf.cache.guards.extensions import topic_of
 from numbaconf.cache.guards.kinds import (
     Attribute,
@@ -27,6 +29,7 @@ from numbaconf.cache.guards.kinds import (
     TypeOf,
 )
 from numbaconf.cache.guards.resolution import Resolution, class_of, overloads_of, template_name
+from numbaconf.cache.guards.warnings import Warned
 from numbaconf.cache.introspection import inner_code_of, parameters_of
 from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.serialize import constants
@@ -187,3 +190,20 @@ def on_pickle(frame: Any, original: Any, value: Any) -> bytes:
     data = constants.claim(original(value), value)
     frame.steps.append(Pickled(data, value))
     return data
+
+
+def on_warning(frame: Any, original: Any, warning: Any, *args: Any) -> None:
+    """A warning is made."""
+    original(warning, *args)
+    callers = (each for each, _ in walk_stack(sys._getframe()))
+    caller = next(each for each in callers if not _is_on_the_way_here(each))
+    if caller.f_globals.get("__name__", "").startswith("numba."):
+        FRAMES.warnings[str(warning)] = warned = Warned.of(warning, caller)
+        frame.steps.append(warned)
+
+
+def _is_on_the_way_here(caller: FrameType) -> bool:
+    is_ours = caller.f_globals.get("__name__", "").startswith(
+        ("numbaconf.cache.hooks", "numbaconf.patching")
+    )
+    return is_ours or isinstance(caller.f_locals.get("self"), Warning)

@@ -34,8 +34,8 @@ from numbaconf.patching.provenance import (
     released_name,
     written_function,
 )
+from numbaconf.patching.snapshots import LARGEST_ARRAY
 
-LARGEST_ARRAY = 10**6  # In bytes. Numba compiles in the address of a larger one.
 _MOST_VALUES = 200_000
 
 

@@ -17,6 +17,7 @@ from numbaconf.cache import introspection
 from numbaconf.cache.errors import Uncacheable
 from numbaconf.cache.keys import parts
 from numbaconf.cache.storage import disk
+from numbaconf.patching.bytecode import names_read_by
 from numbaconf.patching.exceptions import tolerating
 from numbaconf.patching.provenance import cells_of, found_at, import_path, is_released
 
@@ -97,7 +98,7 @@ class Reach:
 def _imports_of(function: FunctionType) -> Iterator[Any]:
     """What a function imports as it runs. `None` stands for what it has not needed so far."""
     package = function.__globals__.get("__package__")
-    for scope, module, *names in introspection.names_read_by(function.__code__):
+    for scope, module, *names in names_read_by(function.__code__):
         if scope == "import":
             yield found_at(resolve_name(module, package) if package else module, *names)
 

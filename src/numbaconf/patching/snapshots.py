@@ -1,0 +1,148 @@
+"""Keeps the globals that a compile read, so that compiling again can read the same.
+
+Numba freezes a global into code when it compiles. The program may then rebind it, delete it, or
+change the array that it names. While a snapshot is in force, a compile in that thread is given the
+old values, and the program's own namespaces stay as they are.
+"""
+
+import builtins
+import sys
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+from numbaconf.patching.bytecode import names_read_by
+from numbaconf.patching.table import SNAPSHOTS
+
+LARGEST_ARRAY = 10**6  # In bytes. Numba compiles in the address of a larger one.
+UNDEFINED = "<not defined>", ...
+
+_Place = tuple[int, str]  # The id of a function's globals and a name, or of a cell and "".
+
+
+class _Held:
+    """A value as it was, with the attributes that were read from it if it is a module."""
+
+    def __init__(self, value: Any, owner: object) -> None:
+        self.value, self._owner = value, owner  # So that its id is not used again.
+        self._content = value.copy(order="K") if _is_a_frozen_array(value) else None
+        self._attributes: dict[str, _Held] = {}
+
+    def follow(self, names: Sequence[str]) -> None:
+        if names and isinstance(self.value, ModuleType) and names[0] in vars(self.value):
+            if names[0] not in self._attributes:
+                self._attributes[names[0]] = _Held(vars(self.value)[names[0]], None)
+            self._attributes[names[0]].follow(names[1:])
+
+    def restored(self) -> Any:
+        """The value itself or, if it has changed inside, a stand-in for what it was."""
+        value, content = self.value, self._content
+        if content is not None and (content.shape, content.tobytes()) != (
+            value.shape,
+            value.tobytes(),
+        ):
+            return content
+        then = {name: each.restored() for name, each in self._attributes.items()}
+        if all(vars(value).get(name, UNDEFINED) is each for name, each in then.items()):
+            return value
+        stand_in = ModuleType(value.__name__)
+        vars(stand_in).update(vars(value), **then)
+        return stand_in
+
+
+class Snapshot:
+    """The globals and outer variables of a function, and of those that were inlined into it."""
+
+    def __init__(self, functions: Iterable[FunctionType] = ()) -> None:
+        self._held: dict[_Place, _Held] = {}
+        for function in functions:
+            self.add(function)
+
+    def add(self, function: FunctionType) -> None:
+        """Take in what a function names, as a compile would read it now."""
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        for scope, name, *attributes in names_read_by(function.__code__):
+            if scope == "global":
+                held = self.hold(function.__globals__, name, global_of(function, name))
+            elif scope == "variable" and name in cells:
+                held = self.hold(cells[name], "", content_of(cells[name]))
+            else:
+                continue
+            held.follow(attributes)
+
+    def hold(self, owner: object, name: str, value: Any) -> _Held:
+        """Keep the value of a name among some globals, or of a cell, unless one is kept already."""
+        if (id(owner), name) not in self._held:
+            self._held[id(owner), name] = _Held(value, owner)
+        return self._held[id(owner), name]
+
+    def restored(self) -> dict[_Place, Any]:
+        _install()
+        values = {place: each.restored() for place, each in self._held.items()}
+        return {place: each for place, each in values.items() if each is not UNDEFINED}
+
+
+class _InForce(threading.local):
+    values: dict[_Place, Any] = {}  # noqa: RUF012 (It is replaced, and never changed.)
+
+
+_IN_FORCE = _InForce()
+
+
+def keep_snapshot(library: Any, snapshot: Snapshot) -> None:
+    """Keep a snapshot for as long as the machine code that was compiled under it."""
+    vars(library).setdefault("numbaconf_snapshot", snapshot)
+
+
+def snapshot_of(library: Any) -> Snapshot | None:
+    return vars(library).get("numbaconf_snapshot")  # type: ignore[no-any-return]
+
+
+def run_with(snapshot: Snapshot | None, function: Callable[..., Any], /, *args: Any) -> Any:
+    """Call a function that compiles, under a snapshot or, with `None`, under the live values."""
+    before = _IN_FORCE.values
+    try:
+        _IN_FORCE.values = snapshot.restored() if snapshot else {}
+        return function(*args)
+    finally:
+        _IN_FORCE.values = before
+
+
+def global_of(function: FunctionType, name: str) -> Any:
+    """What a compile in this thread finds for one of a function's globals."""
+    if (place := (id(function.__globals__), name)) in _IN_FORCE.values:
+        return _IN_FORCE.values[place]
+    try:
+        return function.__globals__[name]  # Unlike `get`, this lets a dict's subclass make it up.
+    except KeyError:
+        return getattr(builtins, name, UNDEFINED)
+
+
+def content_of(cell: CellType) -> Any:
+    """What a compile in this thread finds in one of a function's outer variables."""
+    try:
+        return _IN_FORCE.values.get((id(cell), ""), cell.cell_contents)
+    except ValueError:
+        return _IN_FORCE.values.get((id(cell), ""), UNDEFINED)
+
+
+@cache
+def _install() -> None:
+    def read_global(original: Any, reader: Any, name: str) -> Any:
+        place = id(reader.func_id.func.__globals__), name
+        return _IN_FORCE.values[place] if place in _IN_FORCE.values else original(reader, name)
+
+    def read_variable(original: Any, reader: Any, index: int) -> Any:
+        place = id(reader.func_id.func.__closure__[index]), ""
+        return _IN_FORCE.values[place] if place in _IN_FORCE.values else original(reader, index)
+
+    SNAPSHOTS.install({"read_global": read_global, "read_variable": read_variable})
+
+
+def _is_a_frozen_array(value: Any) -> bool:
+    """Whether Numba copies this array into code, and does not read it as the code runs."""
+    if type(value) is not getattr(sys.modules.get("numpy"), "ndarray", None):
+        return False
+    return bool(value.nbytes <= LARGEST_ARRAY and value.flags.forc and not value.dtype.hasobject)
