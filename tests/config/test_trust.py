@@ -114,6 +114,20 @@ def test_a_strangers_marker_does_not_widen_the_search(planted):
     assert here() == APPLIES
 
 
+def test_nor_does_a_strangers_pyproject(planted):
+    os.chown(planted, ROOT, ROOT)
+    planted.with_name(".git").rmdir()
+    marker = make("../pyproject.toml", STRANGER, text="")
+    assert here() == REFUSED
+    os.chown(marker, ROOT, ROOT)
+    assert here() == APPLIES
+
+
+def test_the_rules_hold_for_the_scripts_folder(planted, project):
+    done = run(sys.executable, write(LEVEL, planted.with_name("run.py")), cwd=project)
+    assert (done.stdout, done.stderr.count("untrusted-path")) == ("3\n", 1)
+
+
 def test_a_planted_file_does_not_hide_the_projects(monkeypatch):
     write(SETTINGS)
     os.mkdir(".git")

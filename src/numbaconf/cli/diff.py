@@ -11,7 +11,7 @@ from numbaconf.cli.options import format_option
 from numbaconf.config.config import Config
 from numbaconf.config.diff import Change
 from numbaconf.config.resolve import resolve
-from numbaconf.config.sources import FILE, PROFILE, Sources
+from numbaconf.config.sources import FILE, PROFILE, Sources, working_directory
 from numbaconf.findings import Origin, quoted
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.setting import Setting
@@ -86,7 +86,7 @@ def _side(text: str) -> Config:
         target = Target.named(release or None)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    sources = Sources.gather({FILE: file, PROFILE: profile} if file else {PROFILE: profile})
+    sources = Sources.gather({FILE: file, PROFILE: profile}, working_directory())
     if sources.user_file != sources.project_file:
         sources = replace(sources, user_file=None)
     return resolve(sources, target).usable()

@@ -61,7 +61,7 @@ def init() -> None:
 
     An existing file only gains the line that points to the schema.
     """
-    nearest = file_to_edit(Sources.gather({TRUST: os.environ.get(TRUST, "")}))
+    nearest = file_to_edit(Sources.gather({TRUST: os.environ.get(TRUST, "")}, os.getcwd()))
     if str(nearest) != os.path.abspath(FILE_NAME):
         raise click.ClickException(
             printable(f"a new file here would hide {nearest}; edit that one")

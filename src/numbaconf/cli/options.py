@@ -62,14 +62,17 @@ def source_options(command: Command) -> Command:
 
 
 def gather(
-    config: Path | None = None, profile: str | None = None, env_file: Path | None = None
+    config: Path | None = None,
+    profile: str | None = None,
+    env_file: Path | None = None,
+    script: str = "",
 ) -> Sources:
     """A command always searches from its own directory, whatever its parent process did."""
     paths = {
         name: os.path.abspath(path) for name, path in ((FILE, config), (ENV_FILE, env_file)) if path
     }
     chosen = paths if profile is None else {**paths, PROFILE: profile}
-    sources = Sources.gather({**os.environ, **chosen}, working_directory())
+    sources = Sources.gather({**os.environ, **chosen}, working_directory(), script=script)
     return sources if profile is None else replace(sources, chosen_profile=None)
 
 

@@ -61,13 +61,15 @@ def trace(
     The exit status is the command's. The text report goes to standard error. JSON goes to standard
     output, and the command's own output then goes to standard error.
     """
-    config = resolve(gather(**selection))
-    environ = config.sources.environ
+    sources = gather(**selection)
+    environ = sources.environ
     chosen = {name: environ[name] for name in (FILE, PROFILE, ENV_FILE) if name in environ}
     takes_stdout = format == "json" and output in (None, "-")
     with exit_if_it_cannot_start(command):
         run = traced(command, chosen, _STDERR if takes_stdout else None)
-    findings = findings_in(run, config, find_job(os.environ).cores)
+    if run.script_folder and not sources.project_file:
+        sources = gather(**selection, script=run.script_folder)
+    findings = findings_in(run, resolve(sources), find_job(os.environ).cores)
     saw_numba = any(each["numba"] for each in run.processes)
     notes = [] if saw_numba else [_NO_NUMBA]
     if left := run.ending.left_running:

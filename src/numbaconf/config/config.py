@@ -110,7 +110,7 @@ class Config(Merged):
         replaced = {n: (users.get(n), text) for n, text in texts.items() if users.get(n) != text}
         chosen = (sources.overrides, sources.chosen_profile, sources.is_child)
         found = self.share.job.for_children if self.share else sources.from_launchers
-        return Exports(sources.directory, replaced, *chosen, found or None)
+        return Exports(sources.directory, replaced, *chosen, found or None, sources.fallback)
 
     def variables_to_change(self, environ: Mapping[str, str]) -> dict[str, str | None]:
         """Return what to set or unset in an environment, to run a command under this."""

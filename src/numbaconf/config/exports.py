@@ -24,6 +24,7 @@ class Exports(NamedTuple):
     profile: str | None = None  # Chosen in code.
     is_child: bool = False
     from_launchers: Mapping[str, int] | None = None  # Counts that no variable holds.
+    fallback: str = ""  # Where the search starts again, if it finds nothing.
 
     @classmethod
     def recorded_in(cls, environ: Mapping[str, str]) -> "Exports | None":

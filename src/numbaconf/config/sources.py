@@ -13,7 +13,7 @@ from numbaconf.config.pyproject import OptionsError, find_table
 from numbaconf.config.trust import Trust, Untrusted
 from numbaconf.findings import ConfigError, Finding
 from numbaconf.loaders.assignment import concerns_us
-from numbaconf.loaders.locations import FILE_NAME, reachable
+from numbaconf.loaders.locations import FILE_NAME, reachable, script_folder
 from numbaconf.loaders.locations import search_path as search_path
 from numbaconf.loaders.locations import user_file_path as user_file_path
 from numbaconf.loaders.locations import working_directory as working_directory
@@ -44,6 +44,7 @@ class Sources:
     from_launchers: Mapping[str, int] | None = None  # What a parent process found out about them.
     trust: Trust = field(default_factory=Trust, repr=False)
     untrusted: tuple[Finding, ...] = ()  # One for each file that was left alone.
+    fallback: str = ""  # Where the search that found the project's file began, if not `directory`.
 
     @classmethod
     def gather(
@@ -52,15 +53,23 @@ class Sources:
         directory: str | None = None,
         ours: Exports | None = None,
         env_files: Iterable[str] = (),
+        script: str = "",
     ) -> "Sources":
-        """Read what an environment selects. `ours` is what this very process has exported."""
+        """Read what an environment selects. `ours` is what this very process has exported.
+
+        To look as another process would, give its `directory`, and its `script`'s folder if any.
+        """
         users, exports = users_environment(environ, ours)
-        directory = directory or (exports.directory if exports else working_directory())
+        fallback = (exports and exports.fallback) or (script if directory else script_folder())
+        directory = directory or (exports and exports.directory) or working_directory()
         search = Search(users, directory)
         project_file = _named(users[FILE], directory) if users.get(FILE) else None
         dotenvs = [_named(each, directory) for each in (users.get(ENV_FILE), *env_files) if each]
         named = {path: contents(path) for path in (project_file, *dotenvs) if path}
-        project_file = project_file or search.for_project_file()
+        if (project_file := project_file or search.for_project_file(directory)) or not (
+            project_file := search.for_project_file(fallback)
+        ):
+            fallback = ""
         files = search.files | named
         has_unknowns = dotenvs or any(n.startswith("NUMBA_") and n not in SETTINGS for n in users)
         return cls(
@@ -72,12 +81,13 @@ class Sources:
             tuple(dotenvs),
             files,
             _expansions(map(files.get, dotenvs), users),
-            _own_variables(directory, search.trust) if directory and has_unknowns else (),
+            _own_variables(fallback or directory, search.trust) if has_unknowns else (),
             exports.profile if exports else None,
             bool(exports and exports.is_child) or launchers.is_multiprocessing_child(),
             exports.from_launchers if exports else None,
             search.trust,
             tuple(search.untrusted),
+            fallback,
         )
 
     @property
@@ -113,8 +123,8 @@ class Search:
             data = self._try(path, self.trust.read_users)
             self.trust = self.trust._replace(user_file=path, user_contents=data)
 
-    def for_project_file(self) -> str | None:
-        folders = search_path(self.trust.directory) if self.trust.directory else []
+    def for_project_file(self, start: str) -> str | None:
+        folders = search_path(start)
         for folder in folders:
             path = os.path.join(folder, FILE_NAME)
             if self._try(path, partial(self.trust.read_found, folders=folders)) is not None:
@@ -126,7 +136,8 @@ class Search:
         try:
             self.files[path] = read(path)
         except Untrusted as error:
-            self.untrusted.append(error.finding)
+            if error.finding not in self.untrusted:  # Two searches may pass the same folder.
+                self.untrusted.append(error.finding)
         return self.files[path]
 
 
@@ -143,7 +154,8 @@ def users_environment(
     users = our_variables(environ)
     recorded = Exports.recorded_in(users)
     # Carried to another machine, the variables are all that is left of the configuration.
-    if recorded and not ours and not os.path.isdir(reachable(recorded.directory) or os.curdir):
+    home = recorded and not ours and (recorded.fallback or recorded.directory)
+    if home and not os.path.isdir(reachable(home)):
         recorded = None
     # They differ once someone has saved and restored the environment, as mock.patch.dict does.
     for record in filter(None, [ours] if ours == recorded else [recorded, ours]):

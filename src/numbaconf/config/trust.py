@@ -11,7 +11,7 @@ from numbaconf.checks.ownership import UNTRUSTED_PATH, Doubt, doubt_about_file, 
 from numbaconf.findings import Finding, Origin, Place, place_of
 from numbaconf.loaders.assignment import Form
 from numbaconf.loaders.config_file import load_config
-from numbaconf.loaders.locations import reachable, user_file_path
+from numbaconf.loaders.locations import reachable, root_marker, user_file_path
 from numbaconf.loaders.text import Contents, TextFile, contents
 from numbaconf.schema.kinds import Invalid, Paths
 from numbaconf.schema.own_fields import TRUST
@@ -50,8 +50,8 @@ class Trust(NamedTuple):
             self._raise_for(path, doubt_about_file(path, is_found=True))
         except FileNotFoundError:
             return None
-        if os.path.dirname(path) != folders[0]:  # The repository's marker led the search here.
-            self._raise_for(path, doubt_about_place(os.path.join(folders[-1], ".git"), path))
+        if os.path.dirname(path) != folders[0]:  # The project's marker led the search here.
+            self._raise_for(path, doubt_about_place(root_marker(folders[-1]), path))
         return contents(path)
 
     def objection_to(self, path: str, variable: str, origin: Origin) -> Finding | None:

@@ -4,10 +4,12 @@ Every program that imports Numba runs this module, so it imports nothing else of
 """
 
 import os
+import sys
 
 from platformdirs import user_config_dir
 
 FILE_NAME = ".numba_config.yaml"
+_ROOT_MARKERS = (".git", "pyproject.toml")  # The first that is found at any height counts.
 
 
 def working_directory() -> str:
@@ -27,15 +29,51 @@ def user_file_path() -> str:
     return os.path.join(os.path.normpath(folder), "config.yaml") if os.path.isabs(folder) else ""
 
 
+def script_folder() -> str:
+    """The folder of the script that Python is running, or empty text if there is none.
+
+    An installed program, such as pytest, does not count: its folder says nothing of the project.
+    """
+    argv = getattr(sys, "argv", None) or [""]
+    main = "__main__"
+    if argv[0] == "-m":  # Python is still importing the packages that hold the module.
+        main = "".join(sys.orig_argv[-len(argv) :][:1]).removeprefix("-m").partition(".")[0]
+    # A spawned worker, or a script under a profiler, has its name only in `argv`.
+    for script in (getattr(sys.modules.get(main), "__file__", None), argv[0]):
+        if isinstance(script, str) and os.path.isfile(script):
+            folder = os.path.dirname(os.path.realpath(script))
+            if not _holds_installed_code(folder):
+                return folder
+    return ""
+
+
+def _holds_installed_code(folder: str) -> bool:
+    if {"site-packages", "dist-packages"}.intersection(folder.split(os.sep)):
+        return True
+    pythons = filter(None, (sys.executable, getattr(os, "__file__", None)))
+    homes = (os.path.realpath(os.path.dirname(each)) for each in pythons)
+    return any((folder + os.sep).startswith(home + os.sep) for home in homes)
+
+
 def search_path(directory: str) -> list[str]:
-    """The folders from a directory up to its repository's root; outside a repository, it alone."""
-    folders = [directory]
-    while not os.path.exists(reachable(os.path.join(folders[-1], ".git"))):
-        parent = os.path.dirname(folders[-1])
-        if parent == folders[-1]:
-            return [directory]
+    """The folders from a directory up to its project's root; outside a project, it alone.
+
+    The root is the repository's or, outside one, the nearest folder with a pyproject.toml.
+    """
+    folders = [directory] if directory else []
+    while folders and (parent := os.path.dirname(folders[-1])) != folders[-1]:
         folders.append(parent)
-    return folders
+    for marker in _ROOT_MARKERS:
+        for count, folder in enumerate(folders, 1):
+            if os.path.exists(reachable(os.path.join(folder, marker))):
+                return folders[:count]
+    return folders[:1]
+
+
+def root_marker(folder: str) -> str:
+    """The path of what makes a folder the root of a project, or else of the folder itself."""
+    markers = (os.path.join(folder, name) for name in _ROOT_MARKERS)
+    return next((each for each in markers if os.path.exists(reachable(each))), folder)
 
 
 def reachable(path: str) -> str:

@@ -29,7 +29,7 @@ class Options:
         path = Path(os.path.abspath(path))
         folders = search_path(str(path if path.is_dir() else path.parent))
         if path.is_relative_to(os.getcwd()):
-            folders.append(os.getcwd())  # Outside a repository, the search does not climb.
+            folders.append(os.getcwd())  # Outside a project, the search does not climb.
         table = find_table(folders, Search(os.environ, working_directory()).trust)
         mention(table.untrusted)
         lists, root = table.lists, os.path.dirname(table.path) or folders[0]

@@ -10,6 +10,7 @@ import re
 from numbaconf.loaders.locations import (
     FILE_NAME,
     reachable,
+    script_folder,
     search_path,
     user_file_path,
     working_directory,
@@ -25,8 +26,8 @@ def may_be_asked() -> bool:
     """Whether a variable, or a file that applies here, may ask for numbaconf."""
     if any(name.startswith("NUMBACONF_") for name in os.environ):
         return True
-    directory = working_directory()
-    folders = search_path(directory) if directory else []
+    starts = {working_directory(), script_folder()}
+    folders = {folder for start in starts for folder in search_path(start)}
     return any(map(may_ask, [user_file_path(), *(os.path.join(f, FILE_NAME) for f in folders)]))
 
 

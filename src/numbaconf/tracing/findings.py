@@ -12,7 +12,9 @@ from numbaconf.checks.traced import (
     UNCACHED_CODE,
     UNDONE_SETTING,
 )
+from numbaconf.config.activation import ACTIVATE, activation
 from numbaconf.config.config import Config
+from numbaconf.config.sources import FILE, Sources
 from numbaconf.findings import Finding, quoted
 from numbaconf.schema.own_fields import POOLS
 from numbaconf.schema.registry import SETTINGS, key_of
@@ -21,12 +23,17 @@ from numbaconf.tracing.log import Event
 from numbaconf.tracing.run import Run, place_at
 
 _WORTH_CACHING = 0.1  # Seconds.
+_CACHE_MODE = "NUMBACONF_CACHE_MODE"
 
 
 def findings_in(run: Run, config: Config, cores: int) -> list[Finding]:
     """List a run's findings, from what ended the program down to what only slowed it."""
-    settings = (*_unapplied_file(run, config), *_late_settings(run), *_undone_settings(run, config))
-    speed = (*_too_many_threads(run, cores), *_limited_openmp(run), *_uncached_code(run))
+    unapplied = list(_unapplied_file(run, config))
+    settings = (*unapplied, *_late_settings(run), *_undone_settings(run, config))
+    # Where the file has the cure and did not apply, that is the only thing to say.
+    crowded = () if unapplied and config.share else _too_many_threads(run, cores)
+    uncached = () if unapplied and config.values[_CACHE_MODE] == "all" else _uncached_code(run)
+    speed = (*crowded, *_limited_openmp(run), *uncached)
     return list(dict.fromkeys((*crashes_in(run), *settings, *_unsafe_forks(run), *speed)))
 
 
@@ -36,8 +43,17 @@ def _unapplied_file(run: Run, config: Config) -> Iterator[Finding]:
     if missed and any(each["numba"] and not each["configured"] for each in run.processes):
         keys = ", ".join(map(key_of, missed))
         message = f"the program ran stock Numba, which does not get {keys} as written"
-        help = "add activate: true to the file; config show says what else may stand in the way"
+        help = _how_to_apply(config.sources)
         yield INACTIVE_CONFIGURATION.found(message, help, None, config.written[missed[0]].place)
+
+
+def _how_to_apply(sources: Sources) -> str:
+    decision = activation(sources, {})
+    if decision.is_on:
+        return f"a process missed the file; set {FILE} to its full path for every process"
+    if ACTIVATE in sources.environ:
+        return f"unset {ACTIVATE}"
+    return "write activate: true in the file; config show says what else may stand in the way"
 
 
 def _late_settings(run: Run) -> Iterator[Finding]:
@@ -168,6 +184,4 @@ def _uncached_code(run: Run) -> Iterator[Finding]:
     if (seconds := sum(each["seconds"] for each in unasked)) >= _WORTH_CACHING:
         message = f"a cache would save up to {seconds:.1f} s of compiling on each later run"
         place = place_at(max(unasked, key=lambda each: each["seconds"])["at"])
-        yield UNCACHED_CODE.found(
-            message, "write cache: {mode: all}", "NUMBACONF_CACHE_MODE", place
-        )
+        yield UNCACHED_CODE.found(message, "write cache: {mode: all}", _CACHE_MODE, place)

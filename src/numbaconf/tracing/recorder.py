@@ -9,6 +9,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from numbaconf.loaders.locations import script_folder
 from numbaconf.patching import events
 from numbaconf.runtime.process import Numba
 from numbaconf.schema.own_fields import POOLS
@@ -78,6 +79,7 @@ class Recorder:
         return {
             "parent": os.getppid(),
             "command": sys.orig_argv,
+            "script_folder": script_folder(),
             "numba": sys.modules["numba"].__version__ if numba.is_imported else None,
             "configured": bool(self._runtime and self._runtime.config),
             "layer": numba.layer() if numba.is_imported else None,

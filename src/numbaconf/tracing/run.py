@@ -34,6 +34,12 @@ class Run:
         """The latest `process` event of each process."""
         return list({event["pid"]: event for event in self.events["process"]}.values())
 
+    @property
+    def script_folder(self) -> str:
+        """The folder of the first script that ran, or empty text."""
+        in_order = sorted(self.processes, key=lambda each: each["started"])
+        return next(filter(None, (each["script_folder"] for each in in_order)), "")
+
 
 def place_at(line: Line) -> Place:
     """Turn an event's line into a finding's place."""
