@@ -66,7 +66,7 @@ TRIGGERS = {
     "fatal-signal": in_trace("os.abort()" if IS_WINDOWS else "os.kill(os.getpid(), 9)"),
     "numba-error": in_trace("numba.njit(lambda: os)()"),
     "refused-thread-count": in_trace("numba.set_num_threads(0)"),
-    "inactive-configuration": in_trace("", "cuda: {visible_devices: 0}"),
+    "inactive-configuration": in_trace("", "activate: false\ncuda: {visible_devices: 0}"),
     "uncached-code": in_trace("numba.njit(lambda: sorted([2, 1]))()"),
     "undone-setting": in_trace("numba.config.OPT = 2", "opt: '1'"),
     "ambiguous-device": on_node(

@@ -239,8 +239,9 @@ def test_every_section_can_be_set_and_unset(key, value, stored):
 
 
 def test_auto_becomes_the_default_once_the_file_is_active():
+    file = write("# Ours.\n")
     refused = config("set", "num_threads", "auto")
-    assert (refused.exit_code, os.listdir()) == (1, [])
+    assert (refused.exit_code, file.read_text()) == (1, "# Ours.\n")
     assert "config set activate true" in refused.stderr
     for command in (["activate", "true"], ["num_threads", "auto"]):
         assert config("set", *command).exit_code == 0

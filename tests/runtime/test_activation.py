@@ -12,7 +12,8 @@ import numbaconf
 from numbaconf.config.sources import user_file_path
 
 # Stock Numba gets none of this.
-SETTINGS = "cuda: {visible_devices: 7}\nprofiles: {ci: {opt: 1}, more: {opt: 2, debug_cache: 1}}\n"
+QUIET = "profiles: {ci: {opt: 1}, more: {opt: 2, debug_cache: 1}}\n"
+SETTINGS = "cuda: {visible_devices: 7}\n" + QUIET
 ACTIVE = "activate: true\n" + SETTINGS
 STATE = """
 def state(_=None):
@@ -30,13 +31,14 @@ def state(check=True, python=sys.executable, options=(), **environ):
     ("text", "environ", "expected"),
     [
         (ACTIVE, {}, "7 3"),
-        (SETTINGS + "cache: {mode: off}", {}, "7 3"),
-        (SETTINGS + "  \nthreads: {blas: 1}", {}, "7 3"),
-        (SETTINGS, {"NUMBACONF_ACTIVATE": "1"}, "7 3"),
-        (SETTINGS, {"NUMBACONF_PROFILE": "more,ci"}, "7 1"),
-        (SETTINGS, {"NUMBACONF_FILE": FILE}, "7 3"),
-        (SETTINGS, {"NUMBACONF_THREADS_BLAS": "1"}, "7 3"),
-        (SETTINGS, {}, "None 3"),
+        (SETTINGS, {}, "7 3"),
+        (QUIET + "cache: {mode: off}", {}, "7 3"),
+        (QUIET + "  \nthreads: {blas: 1}", {}, "7 3"),
+        (QUIET, {"NUMBACONF_ACTIVATE": "1"}, "7 3"),
+        (QUIET, {"NUMBACONF_PROFILE": "more,ci"}, "7 1"),
+        (QUIET, {"NUMBACONF_FILE": FILE}, "7 3"),
+        (QUIET, {"NUMBACONF_THREADS_BLAS": "1"}, "7 3"),
+        (QUIET, {"CUDA_LAUNCH_BLOCKING": "1", "NUMBACONF_TRUST": "x"}, "None 3"),
         (SETTINGS + "activate: no\ncache: {mode: all}", {}, "None 3"),
         (ACTIVE, {"NUMBACONF_ACTIVATE": "0", "NUMBACONF_PROFILE": "ci"}, "None 3"),
         # Faulty, and with headings that only look like ours: stock Numba ignores them all.
@@ -45,6 +47,7 @@ def state(check=True, python=sys.executable, options=(), **environ):
 )
 def test_what_asks_for_it(text, environ, expected):
     write(text)
+    write("cuda_visible_devices: 7", user_file_path())  # It does not ask either.
     done = state(**environ)
     assert (done.stdout.strip(), done.stderr) == (expected, "")
 
@@ -211,9 +214,18 @@ def test_a_projects_own_variables_do_not_warn():
 
 
 def test_an_activated_file_may_hold_what_only_we_can_read():
+    write("")
     assert config("set", "num_threads", "auto").exit_code == 1
     for arguments in (["activate", "true"], ["num_threads", "auto"], ["cache_dir", "~/c"]):
         assert config("set", *arguments).exit_code == 0
     assert findings() == []
     code = "import numba; print(numba.config.CACHE_DIR)"
     assert python(code).stdout.strip() == str(Path.home() / "c")
+
+
+@pytest.mark.parametrize(
+    "arguments", [["cuda.visible_devices", "1"], ["opt", "1", "--profile", "ci"], ["opt", "1"]]
+)
+def test_a_file_that_set_creates_applies(arguments):
+    assert config("set", *arguments).exit_code == 0
+    assert "A plain `python` here gets" in config("show").stdout

@@ -34,7 +34,7 @@ def test_it_applies_before_each_library_and_without_numba(stand_ins, name):
 
 
 def test_a_file_that_asks_for_nothing_is_only_glanced_at(stand_ins):
-    write("cuda: {visible_devices: [1]}")
+    write("cuda_visible_devices: [1]")
     code = "import sys, torch; print(torch.at_import, 'numbaconf.config' in sys.modules)"
     assert python(code).stdout == "None False\n"
 

@@ -96,7 +96,7 @@ def start(interpreter, place, text, open_folder):
 
 @pytest.mark.parametrize("place", TRIED)
 def test_who_asks_for_nothing_gets_stock_numba(pythons, open_folder, place):
-    text = "# cache: {mode: all}\nnum_threads: 1\ncache_dir: .cache\ncuda: {visible_devices: 7}"
+    text = "# cache: {mode: all}\nnum_threads: 1\ncache_dir: .cache\nprofiles: {ci: {opt: 1}}"
     stock, ours = (start(pythons[kind], place, text, open_folder) for kind in ("stock", "ours"))
     state = json.loads(ours.stdout)
     assert "numbaconf.findings" not in state["modules"]  # Nor, then, anything that is slow to load.

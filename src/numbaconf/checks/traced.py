@@ -14,7 +14,7 @@ INACTIVE_CONFIGURATION = Rule(
     "inactive-configuration",
     Impact.DOUBT,
     "A traced program ran stock Numba, which does not get all of the configuration.",
-    "A `cuda:` section in a file that does not ask to be activated.",
+    "A program starts in a subfolder, and the project's file does not ask to be applied.",
     "activate: true",
 )
 FORK_AFTER_OPENMP = Rule(

@@ -99,7 +99,10 @@ def init() -> None:
 def set_key(
     key: str, value: str, profile: str | None, config: Path | None, numba: Target | None
 ) -> None:
-    """Write a setting into the file, spelt so that stock Numba reads it."""
+    """Write a setting into the file, spelt so that stock Numba reads it.
+
+    A new file also gets activate: true, if it would not apply without that.
+    """
     target, setting = numba or Target.named(None), find_setting(key)
     overlay = Overlay.check([Assignment(key, value, Form.OWN_KEY)], "argument", target)
     if any_fatal(overlay.findings):
@@ -114,9 +117,12 @@ def set_key(
     if setting.key == "activate":
         spelling = "true" if meant else "false"
     path, keys = _project_file(config), _keys(setting.dotted_key, profile)
+    is_new = not path.exists()
 
     def with_value(file: TextFile) -> TextFile:
         file = with_key(file, keys, spelling)
+        if is_new and load_config(file, Form.KEY).activates is None:
+            file = replace(file, text=f"activate: true{file.newline}{file.text}")
         found = CheckedFile.check(file, target, str(path) == user_file_path()).findings
         if past_a_limit := [each for each in found if each.rule == REFUSED_FILE.name]:
             raise CannotEdit(path, past_a_limit[0].message)

@@ -19,7 +19,9 @@ from numbaconf.schema.registry import OWN_SECTIONS, SETTINGS
 
 ACTIVATE = "NUMBACONF_ACTIVATE"
 
-_SELECTORS = (PROFILE, FILE, *(n for n, each in SETTINGS.items() if each.activates))
+# A CUDA_* variable reaches CUDA without us, and so asks for nothing.
+_OURS = (name for name, each in SETTINGS.items() if each.activates and each.reader == "numbaconf")
+_SELECTORS = (PROFILE, FILE, *_OURS)
 
 
 class Activation(NamedTuple):

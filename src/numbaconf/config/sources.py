@@ -66,10 +66,9 @@ class Sources:
         project_file = _named(users[FILE], directory) if users.get(FILE) else None
         dotenvs = [_named(each, directory) for each in (users.get(ENV_FILE), *env_files) if each]
         named = {path: contents(path) for path in (project_file, *dotenvs) if path}
-        if (project_file := project_file or search.for_project_file(directory)) or not (
-            project_file := search.for_project_file(fallback)
-        ):
-            fallback = ""
+        project_file = project_file or search.for_project_file(directory)
+        by_fallback = None if project_file else search.for_project_file(fallback)
+        fallback = fallback if by_fallback else ""
         files = search.files | named
         has_unknowns = dotenvs or any(n.startswith("NUMBA_") and n not in SETTINGS for n in users)
         return cls(
@@ -77,7 +76,7 @@ class Sources:
             users,
             exports.overrides if exports else {},
             search.trust.user_file or None,
-            project_file,
+            project_file or by_fallback,
             tuple(dotenvs),
             files,
             _expansions(map(files.get, dotenvs), users),

@@ -29,7 +29,7 @@ _NO = ("false", "no", "n", "off", "0")
 # Only a faulty file needs these, so they are not compiled at every start.
 _NOT_YAML = r"(?im)^(?:export +|set +)?(?:NUMBA_)?(\w+)(?: *= *|:(?=\S))(.*)"
 _ACTIVATE_LINE = r"(?im)^activate[ \t]*:[ \t]*['\"]?(\w+)"
-_OWN_HEADING = rf"(?im)^[ \t]*({'|'.join(OWN_SECTIONS)}) *:[ \t\r]*($|[{{#])"
+_HEADING = rf"(?im)^[ \t]*({'|'.join(SECTIONS)}) *:[ \t\r]*($|[{{#])"
 
 
 @dataclass
@@ -67,18 +67,19 @@ def _activates(document: Document) -> bool | None:
 
 def _asks_for_us(assignment: Assignment) -> bool:
     """Whether it is a setting that activates its file, or a near miss under one of our headings."""
-    if assignment.section not in OWN_SECTIONS:
+    if not assignment.section:
         setting = BY_KEY.get(assignment.name.lower())
         return bool(setting and setting.activates and assignment.written)
     keys = [each.key for each in BY_KEY.values() if each.section == assignment.section]
-    return assignment.name in keys or bool(nearest(assignment.name.lower(), keys))
+    key = assignment.name.lower().removeprefix(f"{assignment.section}_")
+    return key in keys or bool(nearest(key, keys))
 
 
 def _seems_to_activate(text: str) -> bool | None:
     """For a file that does not parse, its lines are all that there is to go by."""
     if line := re.search(_ACTIVATE_LINE, text):
         return line[1].lower() not in _NO
-    return bool(re.search(_OWN_HEADING, text)) or None
+    return bool(re.search(_HEADING, text)) or None
 
 
 def _read_by_us_if_need_be(assignment: Assignment) -> Assignment:

@@ -21,7 +21,7 @@ def _declared(section: str, family: Family) -> Iterator[Setting]:
             facts: dict[str, Any] = {"reader": family.reader, "stage": family.stage, **field.facts}
             facts.setdefault("attribute", key.upper() if facts["reader"] == "Numba" else None)
             is_our_addition = facts["reader"] == "numbaconf" and family is TOP_LEVEL
-            facts.setdefault("activates", section in OWN_SECTIONS)
+            facts.setdefault("activates", bool(section))
             variable = ("NUMBACONF_" if is_our_addition else family.prefix) + key.upper()
             yield Setting(
                 section, key, variable, field.kind, field.default, field.description, **facts

@@ -83,7 +83,7 @@ class Setting:
     stage: Stage
     live_from: tuple[int, int] | None = None  # From this release, read at each compile instead.
     changes_code: bool = False  # In a way that Numba's cache key does not cover.
-    activates: bool = False  # Setting it asks us to apply the configuration at Numba's import.
+    activates: bool = False  # A file that sets it asks to be applied at Numba's import.
     follows: tuple[str, ...] = ()  # By default it is on when one of these is.
     derived: Derived | None = None
     since: tuple[int, int] | None = None
