@@ -162,7 +162,8 @@ def _activate(importing: str) -> None:
     if os.environ.get("NUMBACONF_ACTIVATE") == "0" and "NUMBACONF_EXPORTS" not in os.environ:
         return  # Before importing anything, so that it also gets round a broken installation.
     try:
-        if _load("numbaconf.runtime.first_look").may_be_asked():
+        first_look = _load("numbaconf.runtime.first_look")
+        if first_look.may_be_asked() or (is_compiler and first_look.may_harm_numba()):
             activation = _load("numbaconf.runtime.activation")
             (activation.before_compiler if is_compiler else activation.before_cuda_library)()
     except Exception as error:

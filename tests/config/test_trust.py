@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import FILE, config, findings, python, rules_in, run, write
+from support import FILE, config, findings, python, rules_in, run, thorough, write
 
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, user_file_path
@@ -147,9 +147,20 @@ def test_the_import_says_so_once_and_numba_does_not_read_it_either(planted, wher
     )
 
 
-def test_one_that_asks_nothing_of_us_is_left_to_stock_numba(planted):
+def test_one_that_asks_nothing_of_us_is_hidden_from_numba_too(planted):
     write("opt: '1'", planted)
-    done = python(LEVEL, cwd="..")
+    done = python(f"import numba; numba.core.config.reload_config(); {LEVEL}", cwd="..")
+    [message] = done.stderr.splitlines()
+    assert (done.stdout, f"{planted} is not used" in message) == ("3\n", True)
+
+
+@thorough
+def test_it_is_hidden_if_a_named_file_is_unusable_and_read_if_it_is_trusted(planted):
+    write("opt: '1'", planted)
+    named = {"NUMBACONF_FILE": str(write("opd: 1", "mine.yaml").resolve())}
+    done = python(LEVEL, cwd="..", env=os.environ | named)
+    assert (done.stdout, done.stderr.count("untrusted-path")) == ("3\n", 1)
+    done = python(LEVEL, cwd="..", env=os.environ | {"NUMBACONF_TRUST": str(planted)})
     assert (done.stdout, done.stderr) == ("1\n", "")
 
 

@@ -12,10 +12,10 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 import pytest
-from support import FILE, IS_THOROUGH, ROOT, python, run, write
+from support import FILE, IS_THOROUGH, ROOT, python, run, thorough, write
 
 from numbaconf import startup
-from numbaconf.runtime.first_look import may_ask
+from numbaconf.runtime.first_look import may_ask, may_harm_numba
 from numbaconf.schema.registry import ACTIVATING_KEYS
 
 NOBODY = 54321  # Has no entry in passwd.
@@ -126,6 +126,31 @@ def test_the_projects_file_applies_wherever_it_can_be_read(pythons, open_folder,
 )
 def test_the_first_look_misses_nothing_that_asks(text, expected):
     assert may_ask(str(write(text.encode()))) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("word", "not a mapping"),
+        ("opt: '1'".encode("utf-16"), "UTF-16"),
+        pytest.param("opt: '1'\n2: 3", "does not read this key as text", marks=thorough),
+        pytest.param("opt: [", "not valid YAML", marks=thorough),
+    ],
+)
+def test_a_file_that_would_stop_numba_is_named_and_left_out(text, cause):
+    write(text)
+    done = run(sys.executable, "-W", "error", "-c", "import numba; print(+numba.config.OPT)")
+    [message] = done.stderr.splitlines()
+    assert done.stdout == "3\n"
+    assert FILE in message
+    assert cause in message
+
+
+def test_an_ordinary_file_beside_numba_needs_no_more_than_the_first_look():
+    assert not may_harm_numba()
+    for text in ("", "# Nothing yet.", "opt: 2\nunknown: [1]"):
+        write(text)
+        assert not may_harm_numba()
 
 
 def test_a_heading_with_its_first_settings_value_is_told():

@@ -25,6 +25,14 @@ MISNAMED_FILE = Rule(
     ".numba_config.yml",
     ".numba_config.yaml",
 )
+UNTRUSTED_PATH = Rule(
+    "untrusted-path",
+    Impact.DOUBT,
+    "Another user could have chosen what is in a file that the search found, or in a folder that "
+    "a file names. Settings can name code to load, so it is not used.",
+    "A `.numba_config.yaml` that someone else has left in `/tmp`.",
+    "If you trust its owner, list it in NUMBACONF_TRUST, or under `trust:` in your own file.",
+)
 UNKNOWN_PROFILE = Rule(
     "unknown-profile",
     Impact.FATAL,

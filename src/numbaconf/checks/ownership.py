@@ -1,6 +1,7 @@
 """Whether a stranger could have chosen what lies at a path. docs/security.md states the rules.
 
 Each check returns a `Doubt`, or `None` if it has none. Only POSIX systems are checked.
+Every program that imports Numba beside a file runs this module, so it imports little.
 """
 
 import os
@@ -8,17 +9,7 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from numbaconf.findings import Impact, Rule
 from numbaconf.loaders.locations import reachable
-
-UNTRUSTED_PATH = Rule(
-    "untrusted-path",
-    Impact.DOUBT,
-    "Another user could have chosen what is in a file that the search found, or in a folder that "
-    "a file names. Settings can name code to load, so it is not used.",
-    "A `.numba_config.yaml` that someone else has left in `/tmp`.",
-    "If you trust its owner, list it in NUMBACONF_TRUST, or under `trust:` in your own file.",
-)
 
 _MOST_LINKS = 40  # Where Linux, too, gives up.
 

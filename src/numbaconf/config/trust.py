@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from numbaconf.checks.ownership import UNTRUSTED_PATH, Doubt, doubt_about_file, doubt_about_place
+from numbaconf.checks.files import UNTRUSTED_PATH
+from numbaconf.checks.ownership import Doubt, doubt_about_file, doubt_about_place
 from numbaconf.findings import Finding, Origin, Place, place_of
 from numbaconf.loaders.assignment import Form
 from numbaconf.loaders.config_file import load_config

@@ -8,13 +8,13 @@ first neither hides a fault from Numba's import, nor loses a variable that is se
 import os
 from dataclasses import dataclass
 
-from numbaconf.config.activation import ACTIVATE, Activation, activation, bare_headings
+from numbaconf.config.activation import ACTIVATE, activation, bare_headings
 from numbaconf.config.exports import RECORD
 from numbaconf.config.sources import Sources
 from numbaconf.config.warn import mention
 from numbaconf.findings import ConfigError, Finding
-from numbaconf.runtime.config_modules import hide_untrusted_files
 from numbaconf.runtime.first_look import may_ask
+from numbaconf.runtime.unfit_file import hide_if_unfit
 
 
 @dataclass
@@ -26,6 +26,7 @@ class _CudaImport:
 
 
 _CUDA_IMPORT = _CudaImport()
+_TOLD: set[Finding] = set()
 
 
 def before_cuda_library() -> None:
@@ -36,7 +37,7 @@ def before_cuda_library() -> None:
     _CUDA_IMPORT.sources = sources
     decision = activation(sources, os.environ)
     if not decision.is_on:
-        mention([*_refused(sources, decision), *bare_headings(sources)])
+        _tell_once(_vain_requests(sources))
         return
     from numbaconf.runtime.runtime import RUNTIME
 
@@ -55,11 +56,8 @@ def before_compiler() -> None:
     # A process with inherited exports is never strict. Ours from a CUDA import must not count.
     are_exports_ours = _CUDA_IMPORT.first_process == os.getpid()
     decision = activation(sources, {} if are_exports_ours else os.environ)
-    refused = _refused(sources, decision)
-    hide_untrusted_files([str(each.path) for each in refused])
     if not decision.is_on:
-        if sources != _CUDA_IMPORT.sources:
-            mention([*refused, *bare_headings(sources)])
+        _tell_once([*hide_if_unfit(sources.trust), *_vain_requests(sources)])
         return
     from numbaconf.runtime.runtime import RUNTIME
 
@@ -67,6 +65,9 @@ def before_compiler() -> None:
         return
     if not decision.is_strict:
         RUNTIME.start_leniently()
+        if not RUNTIME.config:  # Numba will read the file for itself.
+            unfit = hide_if_unfit(sources.trust)
+            _tell_once([each for each in unfit if each not in sources.untrusted])
         return
     try:
         RUNTIME.start()
@@ -78,9 +79,13 @@ def before_compiler() -> None:
         raise error.with_traceback(None) from None
 
 
-def _refused(sources: Sources, decision: Activation) -> list[Finding]:
-    """List the untrusted files to warn of and to hide from Numba.
+def _vain_requests(sources: Sources) -> list[Finding]:
+    """List the untrusted files that ask for us, and the lines that were meant to."""
+    refused = (each for each in sources.untrusted if may_ask(str(each.path)))
+    return [*refused, *bare_headings(sources)]
 
-    A stranger's file that asks nothing of us is left for stock Numba to read, as it always has.
-    """
-    return [each for each in sources.untrusted if decision.is_on or may_ask(str(each.path))]
+
+def _tell_once(findings: list[Finding]) -> None:
+    """Warn of those that no earlier import has warned of."""
+    mention(each for each in dict.fromkeys(findings) if each not in _TOLD)
+    _TOLD.update(findings)

@@ -113,14 +113,14 @@ def hide_file_if(owns_file: Callable[[], bool]) -> None:
         HOOK.before_import(name, hide_file)
 
 
-def hide_untrusted_files(files: Collection[str]) -> None:
-    """Make these files seem empty to each config module that is yet to be imported."""
+def hide_unfit_file(file: str) -> None:
+    """Make the file at this full path seem empty to each config module that is yet to be imported."""
 
     def open_others(path: Any, *arguments: Any, **options: Any) -> Any:
-        is_hidden = path == FILE_NAME and os.path.abspath(path) in files
+        is_hidden = path == FILE_NAME and os.path.abspath(path) == file
         return io.StringIO() if is_hidden else open(path, *arguments, **options)
 
-    for name in _FILE_READERS if files else ():
+    for name in _FILE_READERS:
         HOOK.before_import(name, lambda module: vars(module).setdefault("open", open_others))
 
 

@@ -1,4 +1,4 @@
-"""A quick look for anything that may ask for numbaconf, before the rest of it is loaded.
+"""A quick look for anything that may need numbaconf, before the rest of it is loaded.
 
 Most programs that import Numba or a CUDA library ask for nothing, and this is all that they pay
 for. It may wrongly say yes, but never no. After a yes, `config.activation` decides.
@@ -42,6 +42,38 @@ def may_ask(path: str) -> bool:
         return False
     is_off = data.lower().count(b"activate") == 1 and re.search(rb"(?m)^activate: false\s", data)
     return not is_off and re.search(_KEY, data) is not None
+
+
+def may_harm_numba() -> bool:
+    """Whether the file that stock Numba is about to read may be a stranger's, or would stop it.
+
+    Numba reads it only where there is PyYAML, which we bring, so we answer for both.
+    """
+    if not os.path.isfile(FILE_NAME):
+        return False
+    from numbaconf.checks.ownership import doubt_about_file
+
+    try:
+        doubt = doubt_about_file(os.path.abspath(FILE_NAME), is_found=True)
+    except FileNotFoundError:
+        return False
+    return bool(doubt or numbas_failure())
+
+
+def numbas_failure() -> Exception | None:
+    """Read the working directory's file just as Numba does, and return what that raises."""
+    if not os.path.isfile(FILE_NAME):
+        return None
+    import yaml  # Numba is about to import it anyway.
+
+    try:
+        with open(FILE_NAME) as file:
+            settings = yaml.safe_load(file)
+        for key, _ in () if settings is None else settings.items():
+            key.upper()
+    except Exception as error:
+        return error
+    return None
 
 
 def _without_waiting(path: str, flags: int) -> int:
