@@ -20,7 +20,7 @@ from numbaconf.cli.terminal import note
 from numbaconf.config import exports
 from numbaconf.config.config import Config
 from numbaconf.config.resolve import resolve
-from numbaconf.config.sources import Sources
+from numbaconf.config.sources import Sources, our_variables
 from numbaconf.findings import Finding
 from numbaconf.machine.programs import as_a_shell_would
 from numbaconf.schema.cuda_kinds import NO_DEVICES
@@ -80,10 +80,21 @@ def export(format: str, numba: Target | None, **selection: Any) -> None:
     elif format in _FILES:
         lines = [_FILES[format](name, text) for name, text in texts.items()]
     else:
-        commands = texts | config.variables_to_change(os.environ)
+        commands = texts | _for_a_shell(config)
         lines = [_SHELLS[format](name, text) for name, text in commands.items()]
     # As bytes: click would strip escape sequences out of the values.
     click.echo(os.fsencode("".join(f"{line}\n" for line in lines)), nl=False)
+
+
+def _for_a_shell(config: Config) -> dict[str, str | None]:
+    """The variables to change in a shell, which may move on to another project.
+
+    So the record holds this project's folder only as the fallback of each later search.
+    """
+    sources = config.sources
+    home = (sources.fallback or sources.directory) if sources.project_file else ""
+    record = config.exports._replace(directory="", fallback=home, displaced={}, process=None)
+    return exports.differences(our_variables(os.environ), record.over(sources.environ))
 
 
 def _report(config: Config) -> None:

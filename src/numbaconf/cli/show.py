@@ -25,6 +25,8 @@ from numbaconf.config.activation import activation
 from numbaconf.config.budget import Share
 from numbaconf.config.config import Config
 from numbaconf.config.diff import display
+from numbaconf.config.exports import Exports
+from numbaconf.config.sources import Sources
 from numbaconf.config.stack import profile_names
 from numbaconf.findings import printable, quoted
 from numbaconf.schema.registry import SECTIONS, SETTINGS, key_of
@@ -92,8 +94,10 @@ def print_settings(config: Config, everything: bool = False, marks: bool = True)
 
 def plain_python(config: Config) -> tuple[bool, str]:
     """Whether `python`, started here with no options of ours, would get it, and why or why not."""
-    sources = gather()
+    sources, record = gather(), Exports.recorded_in(os.environ)
     decision = activation(sources, os.environ)
+    if record and Sources.gather(os.environ).project_file != sources.project_file:
+        return False, f"a parent process has it search from {record.directory}; use config run"
     chosen = ("profile", "project_file", "env_files")
     if any(getattr(sources, each) != getattr(config.sources, each) for each in chosen):
         return (

@@ -108,9 +108,19 @@ class Config(Merged):
         if sources.chosen_profile is not None:
             texts[PROFILE] = sources.chosen_profile or None
         replaced = {n: (users.get(n), text) for n, text in texts.items() if users.get(n) != text}
-        chosen = (sources.overrides, sources.chosen_profile, sources.is_child)
         found = self.share.job.for_children if self.share else sources.from_launchers
-        return Exports(sources.directory, replaced, *chosen, found or None, sources.fallback)
+        return Exports(
+            sources.directory,
+            replaced,
+            sources.overrides,
+            sources.chosen_profile,
+            sources.is_child,
+            found or None,
+            sources.fallback,
+            sources.displaced,
+            sources.process,
+            sources.gpu_limit,
+        )
 
     def variables_to_change(self, environ: Mapping[str, str]) -> dict[str, str | None]:
         """Return what to set or unset in an environment, to run a command under this."""

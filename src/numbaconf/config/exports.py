@@ -18,13 +18,16 @@ Texts = Mapping[str, str | None]  # By variable; `None` is unset.
 class Exports(NamedTuple):
     """What we put in an environment, and what a child needs in order to choose as we did."""
 
-    directory: str  # Where the search for the project's file starts.
+    directory: str  # Where the search for the project's file starts. Empty is the working one.
     replaced: Mapping[str, tuple[str | None, str | None]]  # What was there, and what we wrote.
     overrides: Texts
     profile: str | None = None  # Chosen in code.
     is_child: bool = False
     from_launchers: Mapping[str, int] | None = None  # Counts that no variable holds.
     fallback: str = ""  # Where the search starts again, if it finds nothing.
+    displaced: Mapping[str, str] = {}  # Earlier exports of ours that the user has overwritten.
+    process: int | None = None  # The ID of the process that wrote this; `None` for a shell.
+    gpu_limit: str | None = None  # The CUDA_VISIBLE_DEVICES that this process inherited.
 
     @classmethod
     def recorded_in(cls, environ: Mapping[str, str]) -> "Exports | None":
@@ -37,16 +40,30 @@ class Exports(NamedTuple):
 
     def over(self, users: Mapping[str, str]) -> dict[str, str]:
         """The user's variables with ours on top, except where the user has changed one since."""
-        environ = {**users, RECORD: json.dumps(self, separators=(",", ":"))}
+        environ = {**self.displaced, **users, RECORD: json.dumps(self, separators=(",", ":"))}
         for name, (theirs, ours) in self.replaced.items():
             if users.get(name) == theirs:
                 write({name: ours}, environ)
         return environ
 
     def undo(self, environ: MutableMapping[str, str]) -> None:
+        # A displaced export is ours again once the user puts it back, as monkeypatch does.
+        texts: dict[str, str | None] = {
+            name: None for name, ours in self.displaced.items() if environ.get(name) == ours
+        }
         for name, (theirs, ours) in self.replaced.items():
             if environ.get(name) == ours:  # Otherwise the user has changed it since.
-                write({name: theirs}, environ)
+                texts[name] = theirs
+        write(texts, environ)
+
+    def displaced_by(self, users: Mapping[str, str]) -> dict[str, str]:
+        """The values from our files that these variables of the user's have overwritten."""
+        written = {
+            name: ours
+            for name, (theirs, ours) in self.replaced.items()
+            if theirs is None and ours is not None and name not in self.overrides
+        }
+        return {name: ours for name, ours in {**self.displaced, **written}.items() if name in users}
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str | None]:

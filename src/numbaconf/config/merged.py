@@ -10,6 +10,7 @@ from numbaconf.checks.files import CheckedFile, unsilenced
 from numbaconf.checks.overlay import merge
 from numbaconf.checks.unknown_names import is_about_own_variable
 from numbaconf.config.budget import Share, budget
+from numbaconf.config.gpu_limit import within_gpu_limit
 from numbaconf.config.isolation import CACHE_DIR, CACHE_MODE, ISOLATE, isolated_folder
 from numbaconf.config.paths import beside_their_files, without_untrusted
 from numbaconf.config.sources import Sources
@@ -42,8 +43,10 @@ class Merged:
         }
         written |= beside_their_files(written, sources.directory)
         written, untrusted = without_untrusted(written, sources.trust)
-        found = [*sources.untrusted, *stack.findings, *untrusted, *when_merged.run(written)]
-        found = unsilenced(found, *stack.files)
+        gpus, refused = within_gpu_limit(written, sources.gpu_limit)
+        written |= gpus
+        found = [*sources.untrusted, *stack.findings, *untrusted, *refused]
+        found = unsilenced([*found, *when_merged.run(written)], *stack.files)
         found = [each for each in found if not is_about_own_variable(each, sources.own_variables)]
         findings = tuple(dict.fromkeys(found))
         merged = cls(sources, stack.target, {}, {}, findings, documents=stack.documents)

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from numbaconf.config.exports import RECORD, Exports, Texts
+from numbaconf.config.gpu_limit import VISIBLE
 from numbaconf.config.pyproject import OptionsError, find_table
 from numbaconf.config.trust import Trust, Untrusted
 from numbaconf.findings import ConfigError, Finding
@@ -45,6 +46,9 @@ class Sources:
     trust: Trust = field(default_factory=Trust, repr=False)
     untrusted: tuple[Finding, ...] = ()  # One for each file that was left alone.
     fallback: str = ""  # Where the search that found the project's file began, if not `directory`.
+    displaced: Mapping[str, str] = field(default_factory=dict)  # As `Exports` has it.
+    process: int | None = None  # The ID of the process that gathered these.
+    gpu_limit: str | None = None  # The devices that a configured parent let this process see.
 
     @classmethod
     def gather(
@@ -87,6 +91,9 @@ class Sources:
             search.trust,
             tuple(search.untrusted),
             fallback,
+            exports.displaced_by(users) if exports else {},
+            os.getpid(),
+            _gpu_limit(environ, exports),
         )
 
     @property
@@ -161,6 +168,13 @@ def users_environment(
         record.undo(users)
     users.pop(RECORD, None)
     return users, ours or recorded
+
+
+def _gpu_limit(environ: Mapping[str, str], exports: Exports | None) -> str | None:
+    """In a child, the devices that it starts with. From then on, its own record keeps them."""
+    if exports is None or exports.process is None:
+        return None
+    return exports.gpu_limit if exports.process == os.getpid() else environ.get(VISIBLE)
 
 
 @lru_cache(maxsize=4096)

@@ -114,7 +114,7 @@ def hide_file_if(owns_file: Callable[[], bool]) -> None:
 
 
 def hide_unfit_file(file: str) -> None:
-    """Make the file at this full path seem empty to each config module that is yet to be imported."""
+    """Make the file at this path seem empty to each config module that is yet to be imported."""
 
     def open_others(path: Any, *arguments: Any, **options: Any) -> Any:
         is_hidden = path == FILE_NAME and os.path.abspath(path) == file

@@ -264,7 +264,8 @@ class Runtime:
         assert self.config
         if users is None:
             users = users_environment(os.environ, self.config.exports)[0]
-        return resolve(replace(self.config.sources, overrides=overrides_of(blocks), environ=users))
+        sources = replace(self.config.sources, displaced=self.config.exports.displaced_by(users))
+        return resolve(replace(sources, overrides=overrides_of(blocks), environ=users))
 
     def _usable_config_with(self, blocks: Sequence[Block]) -> Config:
         """Return the configuration with just these overrides, and never raise.
