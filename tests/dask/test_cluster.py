@@ -5,7 +5,7 @@ import sys
 from support import python, run, write
 
 SCRIPT = """
-import os, subprocess, sys
+import os, subprocess, sys, time, warnings
 import numba
 from distributed import Client, LocalCluster
 
@@ -63,6 +63,19 @@ if __name__ == "__main__":
         worker = max(client.nthreads())
         client.run(meddle, workers=[worker])
         assert drift(client) == {worker: {"NUMBA_BOUNDSCHECK": (False, True)}}
+
+        # A frozen setting waits on a worker that holds data, since a restart would destroy that.
+        data = client.scatter("the only copy", workers=[worker])
+        frozen = load("profiles: {p: {num_threads: 4, cuda: {visible_devices: 0}}}")
+        with warnings.catch_warnings(record=True) as told:
+            client.register_plugin(ConfigPlugin(frozen))
+            client.wait_for_workers(2)
+            assert drift(client) == {worker: {"NUMBA_NUM_THREADS": (5, 4)}}
+        assert data.result(timeout=30) == "the only copy"
+        assert any(f"{worker} needs a restart" in str(each.message) for each in told)
+        del data
+        while any(client.has_what().values()):
+            time.sleep(0.01)
 
         # Resolved here to one value, and on the workers, under their allocation, to another.
         config = load("profiles: {p: {num_threads: auto, cuda: {visible_devices: 0}}}")

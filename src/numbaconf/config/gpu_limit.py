@@ -11,6 +11,7 @@ from numbaconf.schema.cuda_kinds import Devices
 from numbaconf.schema.kinds import Invalid
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
+FROM_PARENT = "parent process"  # The source of a list that was cut to the inherited one.
 
 
 def within_gpu_limit(
@@ -28,7 +29,7 @@ def within_gpu_limit(
         return {}, []
     devices = tuple(each for each in (wanted.value if wanted else ()) if each in allowed) or allowed
     text = kind.format(devices)
-    origin = Origin("parent process", text, overrode=wanted.origin if wanted else None)
+    origin = Origin(FROM_PARENT, text, overrode=wanted.origin if wanted else None)
     asked = f"{wanted.text} from {wanted.origin}" if wanted else "every GPU"
     message = f"{VISIBLE} is {text} and not {asked}: a child gets only the GPUs that it inherited"
     help = f"to give it others, have its parent set or remove {VISIBLE} for it"

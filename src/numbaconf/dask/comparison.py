@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,6 +28,7 @@ class _Report(NamedTuple):
     in_force: dict[str, Any]
     given: dict[str, Any]  # By the plugin, or by this worker's share of its host.
     chosen: set[str]  # By anyone, as opposed to left at a default.
+    pending: dict[str, Difference]  # The changes that wait for a restart.
 
 
 def drift(client: Client) -> dict[str, dict[str, Difference]]:
@@ -39,7 +41,7 @@ def drift(client: Client) -> dict[str, dict[str, Difference]]:
     # Defaults that follow the host, and each worker's own GPUs, are meant to differ.
     names = {"numba"}.union(*(each.chosen for each in reports.values()))
     tie_breaker = _report(None).in_force
-    found: dict[str, dict[str, Difference]] = {}
+    found = {address: each.pending for address, each in reports.items() if each.pending}
     for name in sorted(names.difference(ABOUT_ONE_HOST)):
         votes = Counter(each.in_force.get(name) for each in reports.values())
         usual = max(
@@ -77,4 +79,10 @@ def _report(pickled_plugin: bytes | None) -> _Report:
         }
         config, assigned = as_read(native | our_variables(os.environ), wanted), {}
     in_force = {"numba": str(config.target.release), **config.values, **assigned}
-    return _Report(in_force, given, {*config.bindings, *assigned, *given})
+    return _Report(in_force, given, {*config.bindings, *assigned, *given}, _pending())
+
+
+def _pending() -> dict[str, Difference]:
+    runtime = getattr(sys.modules.get("numbaconf.runtime.runtime"), "RUNTIME", None)
+    changes = runtime.config.pending if runtime and runtime.config else ()
+    return {each.variable: Difference(each.old, each.new) for each in changes}

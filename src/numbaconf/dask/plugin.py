@@ -15,6 +15,7 @@ from distributed.comm.addressing import get_address_host
 
 from numbaconf.config import exports
 from numbaconf.config.config import Config
+from numbaconf.config.gpu_limit import FROM_PARENT, VISIBLE
 from numbaconf.config.paths import beside
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables, users_environment
@@ -24,12 +25,14 @@ from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.threads.windows_spawn import workers_variables
 
-_VISIBLE = "CUDA_VISIBLE_DEVICES"
-ABOUT_ONE_HOST = (_VISIBLE, "CUDA_HOME", "CUDA_PATH", TRUST)
+ABOUT_ONE_HOST = (VISIBLE, "CUDA_HOME", "CUDA_PATH", TRUST)
 
 
 class ConfigPlugin(NannyPlugin):
-    """Gives each worker a configuration, restarting it only if a setting is frozen there."""
+    """Gives each worker a configuration, without ever costing the cluster any data.
+
+    Where a setting is frozen, an idle worker is restarted. On any other, the change stays pending.
+    """
 
     name = "numbaconf"
     restart = False  # Not always, that is.
@@ -45,6 +48,7 @@ class ConfigPlugin(NannyPlugin):
             if not (name in ABOUT_ONE_HOST and name in inherited)
             and not isinstance(binding.value, Unparsed)
             and name != TRUST
+            and binding.origin.source != FROM_PARENT
         }
         self._files = {name: config.written[name].origin.path for name in self._texts}
 
@@ -59,24 +63,24 @@ class ConfigPlugin(NannyPlugin):
     async def setup(self, nanny: Any) -> None:
         self.teardown(nanny)
         own = users_environment({**os.environ, **nanny.env})[0]
-        overrides = {name: text for name, text in self._texts_here().items() if name != _VISIBLE}
+        overrides = {name: text for name, text in self._texts_here().items() if name != VISIBLE}
         # These differ from one worker to the next, so they pass for the worker's own.
-        plain = {_VISIBLE: own.get(_VISIBLE), PEERS: str(await _workers_on_host(nanny))}
-        if _VISIBLE not in own and (devices := self._texts.get(_VISIBLE)) is not None:
-            plain[_VISIBLE] = SETTINGS[_VISIBLE].kind.format(SETTINGS[_VISIBLE].kind.parse(devices))
+        plain = {VISIBLE: own.get(VISIBLE), PEERS: str(await _workers_on_host(nanny))}
+        if VISIBLE not in own and (devices := self._texts.get(VISIBLE)) is not None:
+            plain[VISIBLE] = SETTINGS[VISIBLE].kind.format(SETTINGS[VISIBLE].kind.parse(devices))
         exports.write(plain, own)
         sources = replace(Sources.gather(own), overrides=overrides, is_child=True)
         environ = resolve(sources).runnable().exports.over(own)
 
         async def instantiate() -> Any:
             early = exports.differences(our_variables(os.environ), environ)
-            with _for_children({name: early[name] for name in early if name != _VISIBLE}):
+            with _for_children({name: early[name] for name in early if name != VISIBLE}):
                 return await type(nanny).instantiate(nanny)
 
         vars(nanny).update(instantiate=instantiate, env_before_numbaconf=nanny.env.copy())
         nanny.env.update(environ)
         if nanny.worker_address and not await _is_adopted(nanny, overrides, plain):
-            await nanny.restart(reason="numbaconf-frozen-setting")
+            await _restart_if_idle(nanny)
 
     def teardown(self, nanny: Nanny) -> None:
         if vars(nanny).pop("instantiate", None):
@@ -94,6 +98,23 @@ async def _workers_on_host(nanny: Any) -> int:
         if each.status.name in ("init", "starting", "running")
     )
     return max(known + (not nanny.worker_address), len(list(starting)))
+
+
+async def _restart_if_idle(nanny: Any) -> None:
+    """Restart a worker that has neither data nor tasks. Of any other, warn the clients."""
+    scheduler, address = nanny.scheduler, nanny.worker_address
+    held = await scheduler.has_what(workers=[address])
+    running = await scheduler.processing(workers=[address])
+    is_idle = not any((*held.values(), *running.values()))
+    # Retiring it keeps new data away, and moves any that has arrived since we looked.
+    if is_idle and await scheduler.retire_workers(workers=[address], remove=False):
+        await nanny.restart(reason="numbaconf-frozen-setting")
+        return
+    message = (
+        f"numbaconf: the worker at {address} needs a restart to take the whole configuration, but "
+        "has data or tasks; see drift(), and register the plugin again once the worker is idle"
+    )
+    await scheduler.log_event(topic="warn", msg=message)
 
 
 async def _is_adopted(nanny: Any, overrides: exports.Texts, plain: exports.Texts) -> bool:
