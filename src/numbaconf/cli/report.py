@@ -13,13 +13,8 @@ import click
 
 from numbaconf.cli.terminal import counted
 from numbaconf.findings import RULES, ConfigError, Finding, place_of, printable, short_path
-from numbaconf.loaders.text import (
-    LINE_BREAK,
-    MAX_SOURCE_BYTES,
-    UNREADABLE_FILE,
-    TextFile,
-    read_bytes,
-)
+from numbaconf.loaders.secrets import showable_part
+from numbaconf.loaders.text import MAX_SOURCE_BYTES, UNREADABLE_FILE, TextFile, read_bytes
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 _EXCERPT = 100
@@ -52,6 +47,7 @@ def summary(findings: Sequence[Finding]) -> str:
 
 def print_text(findings: Iterable[Finding], err: bool = False) -> None:
     text_of = lru_cache(maxsize=1)(_text_of)  # The findings come file by file.
+    line_of = lru_cache(maxsize=1)(TextFile.line)
     for finding in ordered(findings):
         label = click.style(
             f"{finding.severity}[{finding.rule}]", _COLOURS[finding.severity], bold=True
@@ -61,8 +57,10 @@ def print_text(findings: Iterable[Finding], err: bool = False) -> None:
         if finding.path:
             out.append(f"{gutter}--> {printable(str(place_of(finding)))}")
             file = text_of(finding.path)
-            if file and finding.line and finding.line <= len(file.line_starts):
-                excerpt, caret = _excerpt(file, finding.line, finding.column or 1)
+            line = line_of(file, finding.line) if file and finding.line else ""
+            if shown := showable_part(line, finding):
+                excerpt, caret = _excerpt(shown, finding.column or 1)
+                excerpt += "..." if shown != line else ""
                 out += [f"{finding.line} | {excerpt}", f"{gutter} | {' ' * caret}^"]
         joint = " Or" if finding.help.endswith("?") else ", or"
         fix = f"{joint} run config validate --fix" if finding.fixable else ""
@@ -139,11 +137,9 @@ def _text_of(path: Path) -> TextFile | None:
     return None
 
 
-def _excerpt(file: TextFile, line: int, column: int) -> tuple[str, int]:
+def _excerpt(line: str, column: int) -> tuple[str, int]:
     """The part of a line around a column, made printable, and where that column is in it."""
-    start = file.line_starts[line - 1]
-    at = start + column - 1
-    first = max(start, at - _EXCERPT)
-    before = ("..." if first > start else "") + printable(file.text[first:at])
-    after = LINE_BREAK.split(file.text[at : at + _EXCERPT])[0]
-    return before + printable(after), len(before)
+    at = column - 1
+    first = max(0, at - _EXCERPT)
+    before = ("..." if first else "") + printable(line[first:at])
+    return before + printable(line[at : at + _EXCERPT]), len(before)

@@ -26,7 +26,7 @@ from numbaconf.loaders.text import MAX_SOURCE_BYTES, read_bytes
 from numbaconf.repository.edits import CannotEdit, rewrite
 from numbaconf.repository.fixes import edits_by_file, fixed
 from numbaconf.repository.options import Options, OptionsError
-from numbaconf.repository.patch import patch
+from numbaconf.repository.patch import Withheld, patch
 from numbaconf.repository.scan import MachineCheck, Scan
 from numbaconf.schema.target import Target
 
@@ -170,7 +170,7 @@ def _naming_a_refusal(path: Path) -> Iterator[None]:
     """Name a file that cannot be changed, and go on, so that the others are still repaired."""
     try:
         yield
-    except CannotEdit as error:
+    except (CannotEdit, Withheld) as error:
         note(str(error))
     except OSError as error:
         note(str(CannotEdit(path, error.strerror or str(error))))

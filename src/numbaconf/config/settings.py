@@ -27,6 +27,7 @@ from numbaconf.config.sources import Sources
 from numbaconf.config.stack import texts_for
 from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_fatal
+from numbaconf.loaders.text import BAD_ENCODING
 from numbaconf.schema.cuda_kinds import Unparsed
 from numbaconf.schema.numba_fields import NumbaFields
 from numbaconf.schema.registry import BY_KEY, FAMILIES, SECTIONS, SETTINGS, with_defaults
@@ -37,7 +38,7 @@ if TYPE_CHECKING:  # The same fields that `_model` builds, in a form that type c
     class _Fields(NumbaFields, BaseSettings): ...
 
 
-class _Section(BaseModel, frozen=True, extra="forbid", defer_build=True): ...
+class _Section(BaseModel, frozen=True, extra="forbid"): ...
 
 
 def _model(section: str, base: type[BaseModel], **more: Any) -> type[BaseModel]:
@@ -66,7 +67,16 @@ _model("", BaseSettings, **_sections)
 class Settings(_Fields):
     """Every setting, typed and frozen. `Settings()` reads the sources; keywords win over them."""
 
-    model_config = SettingsConfigDict(env_prefix="NUMBA_", frozen=True)
+    model_config = SettingsConfigDict(env_prefix="NUMBA_", frozen=True, hide_input_in_errors=True)
+
+    if not TYPE_CHECKING:  # Type checkers should go on seeing the fields as the keywords.
+
+        def __init__(self, /, **values: Any) -> None:
+            try:
+                super().__init__(**values)
+            except UnicodeDecodeError as error:  # It holds the whole file, secrets and all.
+                message = f"the dotenv file, or a file of secrets, is not {error.encoding}"
+                raise ConfigError([BAD_ENCODING.found(message, "save it as UTF-8")]) from None
 
     @classmethod
     def settings_customise_sources(

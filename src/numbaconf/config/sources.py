@@ -32,7 +32,7 @@ class Sources:
     """Everything that a configuration is made from, as it was at one moment."""
 
     directory: str  # Empty if the working directory has been deleted.
-    environ: Mapping[str, str]  # The user's own variables, without our exports.
+    environ: Mapping[str, str] = field(repr=False)  # The user's own, without our exports.
     overrides: Texts = field(default_factory=dict)
     user_file: str | None = None
     project_file: str | None = None

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from numbaconf.findings import ConfigWarning, Finding, printable
+from numbaconf.loaders.secrets import showable_part
 
 logger = logging.getLogger("numbaconf")
 
@@ -19,15 +20,16 @@ def warn_of(findings: Iterable[Finding]) -> None:
     for finding in findings:
         path, text = str(finding.path or "<environment>"), str(replace(finding, path=None))
         line = finding.line or 0
-        if finding.path and not (line and _is_printable(path, line)):
-            # Python would open the file, which may be a FIFO, and print the line raw.
+        if finding.path and not (line and _is_showable(finding, path, line)):
+            # Python would open the file, which may be a FIFO, and print the whole line raw.
             path = f"<{printable(path)}>"
         warnings.warn_explicit(text, ConfigWarning, path, line, "numbaconf", __warningregistry__)
 
 
-def _is_printable(path: str, line: int) -> bool:
+def _is_showable(finding: Finding, path: str, number: int) -> bool:
     linecache.checkcache(path)
-    return (path + linecache.getline(path, line)).rstrip("\n").expandtabs().isprintable()
+    line = linecache.getline(path, number).rstrip("\n")
+    return (path + line).expandtabs().isprintable() and showable_part(line, finding) == line
 
 
 def mention(findings: Iterable[Finding]) -> None:

@@ -12,6 +12,7 @@ from numbaconf.findings import ConfigError, Finding, Impact, Rule, quoted
 from numbaconf.loaders import yaml_nodes
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.locations import FILE_NAME as FILE_NAME
+from numbaconf.loaders.secrets import has_other_variables
 from numbaconf.loaders.text import INVALID_SYNTAX, TextFile, double_quoted
 from numbaconf.loaders.yaml_nodes import is_null, pairs, start, text_of, value_span
 from numbaconf.schema.kinds import nearest
@@ -126,8 +127,11 @@ def _other_syntax(file: TextFile) -> ConfigError | None:
         return file.syntax_error(pasted.start(1), message, "retype the space")
     if not (match := re.search(_NOT_YAML, file.text)):
         return None
-    message = f"{quoted(match[0].strip())} is not a YAML `key: value`, and Numba fails on import"
-    help = f"write {match[1].lower()}: {match[2].strip()[:80]}"
+    line, value = match[0].strip(), match[2].strip()[:80]
+    if not find_setting(match[1]) or has_other_variables(value):
+        line, value = f"{file.text[match.start() : match.start(2)]}...", "..."
+    message = f"{quoted(line)} is not a YAML `key: value`, and Numba fails on import"
+    help = f"write {match[1].lower()}: {value}"
     return file.syntax_error(match.start(), message, help)
 
 

@@ -12,12 +12,15 @@ from numbaconf.loaders.assignment import Assignment, Form, concerns_us, literal,
 from numbaconf.loaders.format import Format
 from numbaconf.loaders.text import INVALID_SYNTAX, TextFile
 from numbaconf.loaders.yaml_nodes import too_much
+from numbaconf.schema.registry import SETTINGS
 
 _HEAD = re.compile(r"\s*(?:export\s+)?'?(?P<name>[^=\s':]*)'?[ \t]*=?[ \t]*")
 # Compose takes a colon, and a shell joins quoted pieces; python-dotenv does neither.
 _OTHER_DIALECT = re.compile(
     r""":[ \t]*["']?(?P<value>[^\s"']*)|(?<==)(?:"[^"]*"|'[^']*'|[^\s"'])++(?=[ \t]*[\r\n#;]|\Z)"""
 )
+# An open quote, or a lost line break, makes the next variable a part of the value.
+_RUNS_ON = r"[\r\n]\s*+(?:export )?[\w.]++ *=|[ \t;][A-Z][A-Z0-9_]++="
 
 
 def load_dotenv(file: TextFile, environ: Mapping[str, str] | None = None) -> Iterator[Assignment]:
@@ -43,14 +46,16 @@ def load_dotenv(file: TextFile, environ: Mapping[str, str] | None = None) -> Ite
         if not head or not concerns_us(name := head["name"]):
             continue
         name_at, value_at = head.start("name"), head.end()
-        if not error and key == name:
+        is_shown = name in SETTINGS or name.startswith("NUMBACONF_")
+        runs_on = is_shown and typed and re.search(_RUNS_ON, typed)
+        if not error and key == name and not runs_on:
             span = _span(file.text, value_at, value) if value is not None else None
             yield Assignment(name, value, Form.VARIABLE, file, name_at, value_at, span, _quote)
             continue
         message, help = f"the line that sets {name[:80]} does not parse", "write NAME=value"
         if environ is not None:
             faults += file.syntax_error(name_at, message, help).findings
-        elif other := _OTHER_DIALECT.match(file.text, value_at, offset):
+        elif not runs_on and (other := _OTHER_DIALECT.match(file.text, value_at, offset)):
             yield unsure(name, other["value"], file, name_at)
         else:
             flaw = INVALID_SYNTAX.found(message, help)

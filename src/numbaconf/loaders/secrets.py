@@ -1,0 +1,32 @@
+"""Which of a user's text may be shown. Any value but a known setting's may be a secret."""
+
+import re
+from functools import lru_cache
+
+from numbaconf.findings import Finding
+from numbaconf.loaders.assignment import NAME
+from numbaconf.schema.registry import SETTINGS, find_setting
+
+# A name in our families, or any variable that is given a value as dotenv, a shell or YAML does it.
+_VARIABLE = rf"""\b{NAME}|\b[A-Z][A-Z0-9_]++(?==|["']?: |["']\] ?=)"""
+_SELECTORS = ("NUMBACONF_FILE", "NUMBACONF_PROFILE", "NUMBACONF_ENV_FILE")
+
+
+@lru_cache(maxsize=1)  # One long line may have many findings.
+def has_other_variables(text: str) -> bool:
+    """Whether the text names a variable that is no setting."""
+    names = (match[0] for match in re.finditer(_VARIABLE, text))
+    return not all(name in _SELECTORS or find_setting(name) for name in names)
+
+
+def showable_part(line: str, finding: Finding) -> str:
+    """As much of a finding's own line as may be shown, from its start. That may be nothing."""
+    if finding.variable is None:  # Nothing says what such a line holds, except its file's type.
+        is_yaml = finding.path is not None and finding.path.suffix in (".yaml", ".yml")
+        return line if is_yaml and not has_other_variables(line) else ""
+    if finding.variable in SETTINGS:
+        return "" if has_other_variables(line) else line
+    at = (finding.column or 1) - 1  # An unknown name starts here, and its value follows.
+    name = re.compile(r"[\w.-]*").match(line, at)
+    is_first = at < 200 and not has_other_variables(line[:at])
+    return line[: name.end()] if name and finding.column and is_first else ""
