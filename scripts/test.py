@@ -3,6 +3,7 @@
 python3 scripts/test.py                  the newest Numba, the oldest, and numba-cuda
 python3 scripts/test.py --releases all   every release
 python3 scripts/test.py --releases none  only the newest
+python3 scripts/test.py --lowest         with the oldest dependencies that pyproject.toml allows
 python3 scripts/test.py --launchers      also under real servers, MPI and Slurm
 python3 scripts/test.py --kernels        also with the real CUDA toolkit, and numba-cuda-mlir
 python3 scripts/test.py --libraries      also with real PyTorch, JAX and CuPy
@@ -13,6 +14,7 @@ Other arguments go to pytest.
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import venv
@@ -71,6 +73,15 @@ def install_alone(name, main, packages):
     return str(python_in(environment))
 
 
+def lowest_pins(environment):
+    """Return pip's options that hold each dependency at its lower bound in pyproject.toml."""
+    bounds = dict(re.findall(r'"([\w-]+)>=([\d.]+)', (ROOT / "pyproject.toml").read_text()))
+    del bounds["llvmlite"]  # Numba chooses it. The oldest Numba brings our lower bound.
+    pins = environment / "pins.txt"
+    pins.write_text("".join(f"{name}=={version}\n" for name, version in bounds.items()))
+    return ["--constraint", pins]
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -81,6 +92,7 @@ def main():
     parser.add_argument("--thorough", action="store_true", help="also run the slower tests")
     parser.add_argument("--kernels", action="store_true", help="also install CUDA, which is large")
     parser.add_argument("--pre", action="store_true", help="upgrade to Numba's pre-release, if any")
+    parser.add_argument("--lowest", action="store_true", help="use the oldest dependencies")
     parser.add_argument("--libraries", action="store_true", help="also PyTorch, JAX and CuPy")
     parser.add_argument("--system", choices=SYSTEMS, help="emulate this system, on x86 Linux")
     options, pytest_arguments = parser.parse_known_args()
@@ -90,7 +102,7 @@ def main():
         os.environ["TEST_THOROUGH"] = "1"
     pytest = ["-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", *pytest_arguments]
 
-    environment = ROOT / ".venv"
+    environment = ROOT / (".releases/lowest" if options.lowest else ".venv")
     if not python_in(environment).exists():
         venv.create(environment, with_pip=True, symlinks=os.name != "nt")
     python = python_in(environment)
@@ -106,7 +118,8 @@ def main():
         print(f"Numba {', '.join(left_out)} cannot run on this Python, and will not be tested.")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         pythons = pool.map(lambda name: install_release(name, environment), names)
-        install(environment, environment, "-e", f"{ROOT}[{extras}]")
+        pins = lowest_pins(environment) if options.lowest else []
+        install(environment, environment, *pins, "-e", f"{ROOT}[{extras}]")
     if options.pre:
         upgrade = ["--pre", "--upgrade", "--only-binary", ":all:", "numba", "llvmlite"]
         install(environment, environment, *upgrade)

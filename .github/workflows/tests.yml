@@ -39,6 +39,19 @@ jobs:
       # Older releases of Numba are tried on x86 Linux, which has wheels of them all.
       - run: python scripts/test.py --releases ${{ matrix.os == 'ubuntu-latest' && 'main' || 'none' }}
 
+  lowest:
+    name: The oldest dependencies that we allow
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: python scripts/test.py --lowest
+
   pre-release:
     # We lean on Numba's private names, so we want to hear of a change before its users do.
     name: Numba's pre-release

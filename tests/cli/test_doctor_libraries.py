@@ -75,7 +75,7 @@ def test_the_loaders_variable_suits_the_system(platform, variable):
     write("threading_layer: tbb")
     node = NODE | {"platform": platform, "threading_layers": [], "unlisted_tbb": "/env/lib/tbb"}
     machine = Machine.from_json(json.dumps(node))
-    [found] = missing_layer(Trial(numbaconf.load().entries, machine, ".", is_applied=False))
+    [found] = missing_layer(Trial(numbaconf.load().bindings, machine, ".", is_applied=False))
     assert found.help.endswith(f" {variable}")
 
 

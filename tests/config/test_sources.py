@@ -113,4 +113,6 @@ def test_imports_stay_light(code, unwanted):
 @pytest.mark.parametrize("config_home", ["/etc/mine/", "", " ", "relative"])
 def test_the_users_file_is_where_platformdirs_puts_it(monkeypatch, config_home):
     monkeypatch.setenv("XDG_CONFIG_HOME", config_home)
-    assert user_file_path() == str(user_config_path("numbaconf", appauthor=False) / "config.yaml")
+    path = user_config_path("numbaconf", appauthor=False) / "config.yaml"
+    # Older releases of platformdirs pass a relative folder on, which would follow every chdir.
+    assert user_file_path() == (str(path) if path.is_absolute() else "")
