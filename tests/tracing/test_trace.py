@@ -135,7 +135,7 @@ def test_a_setting_that_comes_too_late_or_is_undone_is_shown_at_its_line(lines, 
 
 
 def test_a_configuration_that_is_not_in_force():
-    write("cuda: {visible_devices: 0}")
+    write("activate: false\ncuda: {visible_devices: 0}")
     assert found(trace("import numba")) == {("inactive-configuration", None)}
     report = trace(None, NUMBACONF_ACTIVATE="1")
     assert (found(report), report["processes"][0]["configured"]) == (set(), True)
