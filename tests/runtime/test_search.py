@@ -79,6 +79,7 @@ def trace(*arguments, cwd):
     return run(sys.executable, *command, cwd=cwd).stderr
 
 
+@thorough
 def test_trace_judges_by_the_scripts_file():
     write("import os, numba\nos.environ['NUMBA_OPT'] = '2'", "app/run.py")
     assert "over 1 from project file" in trace("../app/run.py", cwd="scratch")
