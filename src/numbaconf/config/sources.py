@@ -9,11 +9,12 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from numbaconf.config.exports import RECORD, Exports, Texts
+from numbaconf.config.gpu_limit import VISIBLE
 from numbaconf.config.pyproject import OptionsError, find_table
 from numbaconf.config.trust import Trust, Untrusted
 from numbaconf.findings import ConfigError, Finding
 from numbaconf.loaders.assignment import concerns_us
-from numbaconf.loaders.locations import FILE_NAME, reachable
+from numbaconf.loaders.locations import FILE_NAME, reachable, script_folder
 from numbaconf.loaders.locations import search_path as search_path
 from numbaconf.loaders.locations import user_file_path as user_file_path
 from numbaconf.loaders.locations import working_directory as working_directory
@@ -31,7 +32,7 @@ class Sources:
     """Everything that a configuration is made from, as it was at one moment."""
 
     directory: str  # Empty if the working directory has been deleted.
-    environ: Mapping[str, str]  # The user's own variables, without our exports.
+    environ: Mapping[str, str] = field(repr=False)  # The user's own, without our exports.
     overrides: Texts = field(default_factory=dict)
     user_file: str | None = None
     project_file: str | None = None
@@ -44,6 +45,10 @@ class Sources:
     from_launchers: Mapping[str, int] | None = None  # What a parent process found out about them.
     trust: Trust = field(default_factory=Trust, repr=False)
     untrusted: tuple[Finding, ...] = ()  # One for each file that was left alone.
+    fallback: str = ""  # Where the search that found the project's file began, if not `directory`.
+    displaced: Mapping[str, str] = field(default_factory=dict)  # As `Exports` has it.
+    process: int | None = None  # The ID of the process that gathered these.
+    gpu_limit: str | None = None  # The devices that a configured parent let this process see.
 
     @classmethod
     def gather(
@@ -52,15 +57,22 @@ class Sources:
         directory: str | None = None,
         ours: Exports | None = None,
         env_files: Iterable[str] = (),
+        script: str = "",
     ) -> "Sources":
-        """Read what an environment selects. `ours` is what this very process has exported."""
+        """Read what an environment selects. `ours` is what this very process has exported.
+
+        To look as another process would, give its `directory`, and its `script`'s folder if any.
+        """
         users, exports = users_environment(environ, ours)
-        directory = directory or (exports.directory if exports else working_directory())
+        fallback = (exports and exports.fallback) or (script if directory else script_folder())
+        directory = directory or (exports and exports.directory) or working_directory()
         search = Search(users, directory)
         project_file = _named(users[FILE], directory) if users.get(FILE) else None
         dotenvs = [_named(each, directory) for each in (users.get(ENV_FILE), *env_files) if each]
         named = {path: contents(path) for path in (project_file, *dotenvs) if path}
-        project_file = project_file or search.for_project_file()
+        project_file = project_file or search.for_project_file(directory)
+        by_fallback = None if project_file else search.for_project_file(fallback)
+        fallback = fallback if by_fallback else ""
         files = search.files | named
         has_unknowns = dotenvs or any(n.startswith("NUMBA_") and n not in SETTINGS for n in users)
         return cls(
@@ -68,16 +80,20 @@ class Sources:
             users,
             exports.overrides if exports else {},
             search.trust.user_file or None,
-            project_file,
+            project_file or by_fallback,
             tuple(dotenvs),
             files,
             _expansions(map(files.get, dotenvs), users),
-            _own_variables(directory, search.trust) if directory and has_unknowns else (),
+            _own_variables(fallback or directory, search.trust) if has_unknowns else (),
             exports.profile if exports else None,
             bool(exports and exports.is_child) or launchers.is_multiprocessing_child(),
             exports.from_launchers if exports else None,
             search.trust,
             tuple(search.untrusted),
+            fallback,
+            exports.displaced_by(users) if exports else {},
+            os.getpid(),
+            _gpu_limit(environ, exports),
         )
 
     @property
@@ -113,8 +129,8 @@ class Search:
             data = self._try(path, self.trust.read_users)
             self.trust = self.trust._replace(user_file=path, user_contents=data)
 
-    def for_project_file(self) -> str | None:
-        folders = search_path(self.trust.directory) if self.trust.directory else []
+    def for_project_file(self, start: str) -> str | None:
+        folders = search_path(start)
         for folder in folders:
             path = os.path.join(folder, FILE_NAME)
             if self._try(path, partial(self.trust.read_found, folders=folders)) is not None:
@@ -126,7 +142,8 @@ class Search:
         try:
             self.files[path] = read(path)
         except Untrusted as error:
-            self.untrusted.append(error.finding)
+            if error.finding not in self.untrusted:  # Two searches may pass the same folder.
+                self.untrusted.append(error.finding)
         return self.files[path]
 
 
@@ -143,13 +160,21 @@ def users_environment(
     users = our_variables(environ)
     recorded = Exports.recorded_in(users)
     # Carried to another machine, the variables are all that is left of the configuration.
-    if recorded and not ours and not os.path.isdir(reachable(recorded.directory) or os.curdir):
+    home = recorded and not ours and (recorded.fallback or recorded.directory)
+    if home and not os.path.isdir(reachable(home)):
         recorded = None
     # They differ once someone has saved and restored the environment, as mock.patch.dict does.
     for record in filter(None, [ours] if ours == recorded else [recorded, ours]):
         record.undo(users)
     users.pop(RECORD, None)
     return users, ours or recorded
+
+
+def _gpu_limit(environ: Mapping[str, str], exports: Exports | None) -> str | None:
+    """In a child, the devices that it starts with. From then on, its own record keeps them."""
+    if exports is None or exports.process is None:
+        return None
+    return exports.gpu_limit if exports.process == os.getpid() else environ.get(VISIBLE)
 
 
 @lru_cache(maxsize=4096)

@@ -12,6 +12,7 @@ from numbaconf.findings import ConfigError, Finding, Impact, Rule, quoted
 from numbaconf.loaders import yaml_nodes
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.locations import FILE_NAME as FILE_NAME
+from numbaconf.loaders.secrets import has_other_variables
 from numbaconf.loaders.text import INVALID_SYNTAX, TextFile, double_quoted
 from numbaconf.loaders.yaml_nodes import is_null, pairs, start, text_of, value_span
 from numbaconf.schema.kinds import nearest
@@ -29,7 +30,7 @@ _NO = ("false", "no", "n", "off", "0")
 # Only a faulty file needs these, so they are not compiled at every start.
 _NOT_YAML = r"(?im)^(?:export +|set +)?(?:NUMBA_)?(\w+)(?: *= *|:(?=\S))(.*)"
 _ACTIVATE_LINE = r"(?im)^activate[ \t]*:[ \t]*['\"]?(\w+)"
-_OWN_HEADING = rf"(?im)^[ \t]*({'|'.join(OWN_SECTIONS)}) *:[ \t\r]*($|[{{#])"
+_HEADING = rf"(?im)^[ \t]*({'|'.join(SECTIONS)}) *:[ \t\r]*($|[{{#])"
 
 
 @dataclass
@@ -67,18 +68,19 @@ def _activates(document: Document) -> bool | None:
 
 def _asks_for_us(assignment: Assignment) -> bool:
     """Whether it is a setting that activates its file, or a near miss under one of our headings."""
-    if assignment.section not in OWN_SECTIONS:
+    if not assignment.section:
         setting = BY_KEY.get(assignment.name.lower())
         return bool(setting and setting.activates and assignment.written)
     keys = [each.key for each in BY_KEY.values() if each.section == assignment.section]
-    return assignment.name in keys or bool(nearest(assignment.name.lower(), keys))
+    key = assignment.name.lower().removeprefix(f"{assignment.section}_")
+    return key in keys or bool(nearest(key, keys))
 
 
 def _seems_to_activate(text: str) -> bool | None:
     """For a file that does not parse, its lines are all that there is to go by."""
     if line := re.search(_ACTIVATE_LINE, text):
         return line[1].lower() not in _NO
-    return bool(re.search(_OWN_HEADING, text)) or None
+    return bool(re.search(_HEADING, text)) or None
 
 
 def _read_by_us_if_need_be(assignment: Assignment) -> Assignment:
@@ -125,8 +127,11 @@ def _other_syntax(file: TextFile) -> ConfigError | None:
         return file.syntax_error(pasted.start(1), message, "retype the space")
     if not (match := re.search(_NOT_YAML, file.text)):
         return None
-    message = f"{quoted(match[0].strip())} is not a YAML `key: value`, and Numba fails on import"
-    help = f"write {match[1].lower()}: {match[2].strip()[:80]}"
+    line, value = match[0].strip(), match[2].strip()[:80]
+    if not find_setting(match[1]) or has_other_variables(value):
+        line, value = f"{file.text[match.start() : match.start(2)]}...", "..."
+    message = f"{quoted(line)} is not a YAML `key: value`, and Numba fails on import"
+    help = f"write {match[1].lower()}: {value}"
     return file.syntax_error(match.start(), message, help)
 
 
