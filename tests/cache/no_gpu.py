@@ -70,6 +70,7 @@ def code_of(kernel):
 
 
 def _canonical(text):
+    text = re.sub(r"(?<=_cudapy_smem_)\d+|(?<=0x)[0-9a-f]{12}", "", text)
     text = re.sub(r"B\d+v\d+|\$\d+\"$", "", text, flags=re.MULTILINE)
     # numba-cuda keeps modules in a set, so their order differs between equal compiles.
     if HAS_TOOLKIT:

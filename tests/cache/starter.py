@@ -43,6 +43,8 @@ def run(script, directory, environ, report, early):
 
     if early:
         turn_on()
+    else:
+        numba.config.reload_config()  # As its import would have, under this environment.
     runpy.run_path(os.path.join(directory, script), {"turn_on": turn_on}, "__main__")
 
 

@@ -102,4 +102,4 @@ def test_a_recursion_through_an_overload_fails_as_under_stock_numba(twice):
         try: print(even(4))
         except Exception as error: print(type(error).__name__)
     """
-    twice(code)
+    twice(code, compiles=["even", "odd"])

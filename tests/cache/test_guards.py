@@ -734,7 +734,7 @@ def test_an_overload_sees_its_caller(twice):
 
 
 def test_an_overload_sees_its_callers_types(twice):
-    assert twice(PRELUDE + CALLER.format("typeinfer.arg_names"), K="1").out == "1"
+    assert twice(PRELUDE + CALLER.format("typeinfer.arg_names"), ["seven__"], K="1").out == "1"
 
 
 def test_an_overload_with_a_cost_model_hits(twice):
@@ -818,7 +818,7 @@ def test_identical_functions_do_not_share_the_dtype_that_they_return(twice):
         make()().dtype.names = ("x",)
         print(*make()().dtype.names)
     """
-    assert twice(code).out == "a"
+    assert twice(code, compiles=["<lambda>"]).out == "a"
 
 
 def test_identical_functions_that_return_plain_arrays_all_hit(twice):

@@ -244,11 +244,11 @@ WARNS = {
 @pytest.mark.parametrize("name", ["in a pass", pytest.param("in type inference", marks=thorough)])
 def test_a_hit_gives_the_warnings_of_its_compile(start, name):
     """The run that stores the entry hides them, and the function then moves down its file."""
-    code = "import warnings\nwarnings.simplefilter(os.environ['ACTION'])\n{}" + WARNS[name]
+    code = "import warnings\nwarnings.simplefilter(os.environ['ACTION'])\nGAP\n" + WARNS[name]
     code += "\ntry: print(f(1))\nexcept Warning as warning: print(type(warning).__name__)"
-    start(code.format(""), ACTION="ignore")
+    start(code.replace("GAP", ""), ACTION="ignore")
     for action, outcome in (("always", "hit"), ("error", "miss")):
-        stock = start(code.format("\n\n"), STOCK, ACTION=action)
+        stock = start(code.replace("GAP", "\n\n"), STOCK, ACTION=action)
         warm = start(ACTION=action)
         assert "Warning" in stock.out + stock.err
         assert (*warm[:2], warm.outcome("f")) == (*stock[:2], outcome)

@@ -150,4 +150,4 @@ def test_code_is_not_loaded_again_once_a_symbol_that_it_needs_has_moved(twice):
         kept = []
         print(make(1)(), make(2)())
     """
-    assert twice(code).out == "4 8"
+    assert twice(code, compiles=["f"]).out == "4 8"

@@ -98,10 +98,11 @@ def test_code_compiled_before_the_cache_was_on_is_never_stored(start):
 
 def test_ufuncs_and_cfuncs(twice, store):
     warm = twice("""
+        OURS = "NUMBACONF_CACHE_MODE" in os.environ  # Numba's own cache confuses the layouts.
         def kernel(values, out):
             out[0] = values.shape[0] + out.shape[0] * 10
         for layout in ("(n)->()", "(n)->(n)"):
-            f = numba.guvectorize(["f8[:], f8[:]"], layout, nopython=True, cache=True)(kernel)
+            f = numba.guvectorize(["f8[:], f8[:]"], layout, nopython=True, cache=OURS)(kernel)
             print(f(np.ones(3)).flat[0])
         print(numba.vectorize(["i8(i8)"], target="parallel")(lambda x: x + 1)(np.arange(2)))
         c = numba.cfunc("i8(i8)")(lambda x: x + 2)
@@ -174,7 +175,8 @@ def test_a_scripts_own_classes_keep_their_identity(twice):
 
 
 def test_functions_records_and_jitclasses_as_arguments(twice):
-    warm = twice("""
+    warm = twice(
+        """
         @numba.experimental.jitclass([("a", numba.int64)])
         class Box:
             def __init__(self): self.a = 3
@@ -182,12 +184,15 @@ def test_functions_records_and_jitclasses_as_arguments(twice):
         def f(function, box, records): return function(box.a), records
         for k in (1, 2):
             print(f((lambda k: njit(lambda x: x * k))(k), Box(), np.ones(1, [("b", "i4")])))
-    """)
+    """,
+        compiles=["ctor"],
+    )
     assert [outcome for name, outcome, _ in warm.lookups if name == "f"] == ["hit", "hit"]
 
 
 def test_a_class_that_holds_its_own_kind(twice):
-    run = twice("""
+    run = twice(
+        """
         link = numba.deferred_type()
         @numba.experimental.jitclass([("value", numba.int64), ("rest", numba.optional(link))])
         class Node:
@@ -196,7 +201,9 @@ def test_a_class_that_holds_its_own_kind(twice):
         @njit
         def total(node): return node.value + node.rest.value
         print(total(Node(1, Node(2, None))))
-    """)
+    """,
+        compiles=["ctor", "accessor"],
+    )
     assert (run.out, run.outcome("total")) == ("3", "hit")
 
 
@@ -234,10 +241,10 @@ def test_a_traceback_follows_a_line_that_is_split(start):
     assert [start(code.format(gap)).out for gap in (" ", "\n" + " " * 16)] == ["6", "7"]
 
 
-def test_code_without_a_source_file(twice):
+def test_code_without_a_source_file(start):
     with zipfile.ZipFile("lib.egg", "w") as egg:
         egg.writestr("packed.py", "import numba\nf = numba.njit(lambda: 1)")
-    warm = twice("""
+    start("""
         import sys
         sys.path.append("lib.egg")
         import packed
@@ -246,7 +253,8 @@ def test_code_without_a_source_file(twice):
         exec("def f(x): return [x]", names)
         print(packed.f(), njit(cache=True)(names["f"])(2))
     """)
-    assert warm.outcomes == {"hit"}
+    warm = start()
+    assert (warm.out, warm.err, warm.outcomes) == ("1 [2]", "", {"hit"})
 
 
 def test_a_pickled_function_hits_in_a_worker(start):
@@ -262,7 +270,8 @@ def test_a_pickled_function_hits_in_a_worker(start):
 
 
 def test_a_loaded_function_can_be_inspected_and_recompiled(twice):
-    warm = twice("""
+    warm = twice(
+        """
         import io
         @njit
         def f(x): return x + 1
@@ -273,7 +282,9 @@ def test_a_loaded_function_can_be_inspected_and_recompiled(twice):
         print("x + 1" in text.getvalue(), "pipeline_times" in f.get_metadata(signature))
         f.recompile()
         print(f(1))
-    """)
+    """,
+        compiles=["f"],
+    )
     assert warm.lookups == [["f", "hit", None], ["f", "miss", "recompile() was called"]]
 
 

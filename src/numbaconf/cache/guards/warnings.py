@@ -58,7 +58,6 @@ class Warnings(NamedTuple):
         about = warned.about and ir.Loc(*self._moved(code, *warned.about))
         warning = warned.category.__new__(warned.category)
         NumbaWarning.__init__(warning, warned.message, about)
-        FRAMES.warnings[str(warning)] = warned
         if module := sys.modules.get(warned.module or ""):
             shown = vars(module).setdefault("__warningregistry__", {})
             place = str(module.__file__), warned.line
@@ -66,6 +65,7 @@ class Warnings(NamedTuple):
         else:
             path, line = self._moved(code, warned.path, warned.line)
             warnings.warn_explicit(str(warning), warned.category, path, line)
+        FRAMES.warnings[str(warning)] = warned
 
     def _moved(self, code: CodeType, path: str, line: int, *rest: Any) -> tuple[Any, ...]:
         """A place as it is now, if it is in the function's own file."""

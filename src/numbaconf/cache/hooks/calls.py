@@ -102,6 +102,8 @@ def _note_call(
         value = _with_defaults(result), is_numbas(generator) and generator
     else:
         value = _with_defaults(result) if is_third_party else result
+    if is_third_party and not body:
+        frame.forget_guards_since(start)
     frame.steps.insert(start, Observed(call, value))
 
 
