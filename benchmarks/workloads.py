@@ -64,6 +64,26 @@ def sums(lists):
 answer = sums(awkward.Array([[1.0, 2.0], [], [3.5]]))
 """,
     ),
+    "vector": (
+        "vector",
+        """
+import vector
+@numba.njit
+def mass(a, b):
+    return (a + b).mass
+first = vector.obj(px=1.0, py=2.0, pz=3.0, E=9.0)
+answer = mass(first, vector.obj(pt=1.0, eta=2.0, phi=3.0, M=9.0))
+""",
+    ),
+    "rocket-fft": (
+        "rocket_fft",
+        """
+@numba.njit(cache=True)
+def there_and_back(a):
+    return np.fft.irfft(np.fft.rfft(a))
+answer = there_and_back(np.arange(64.0))
+""",
+    ),
     "chain": ("numba", chain(100)),
     "long-chain": ("numba", chain(500)),
     "numba-stats": (

@@ -1,6 +1,8 @@
 """Sets up an environment and runs the tests against real releases of Numba.
 
 python3 scripts/test.py                  the newest Numba, the oldest, and numba-cuda
+python3 scripts/test.py --quick          only the tests that start no process; installs nothing
+python3 scripts/test.py --coverage       also report branch coverage
 python3 scripts/test.py --releases all   every release
 python3 scripts/test.py --releases none  only the newest
 python3 scripts/test.py --lowest         with the oldest dependencies that pyproject.toml allows
@@ -82,11 +84,20 @@ def lowest_pins(environment):
     return ["--constraint", pins]
 
 
+def run_tests(python, arguments, environ, reports_coverage):
+    status = subprocess.run([python, *arguments], cwd=ROOT, env=environ).returncode
+    for step in (["combine", "-q"], ["report"]) if reports_coverage else ():
+        subprocess.run([python, "-m", "coverage", *step], cwd=ROOT, check=True)
+    return status
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--releases", choices=RELEASES, default="main")
+    parser.add_argument("--quick", action="store_true", help="only tests that start no process")
+    parser.add_argument("--coverage", action="store_true", help="also report branch coverage")
     parser.add_argument("--triton", action="store_true", help="also install Triton, which is large")
     parser.add_argument("--launchers", action="store_true", help="also run real launchers")
     parser.add_argument("--thorough", action="store_true", help="also run the slower tests")
@@ -98,6 +109,8 @@ def main():
     options, pytest_arguments = parser.parse_known_args()
     if options.launchers:
         os.environ["TEST_LAUNCHERS"] = "1"
+    if options.quick:
+        os.environ["TEST_QUICK"], options.releases = "1", "none"
     if options.thorough:
         os.environ["TEST_THOROUGH"] = "1"
     pytest = ["-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", *pytest_arguments]
@@ -106,6 +119,10 @@ def main():
     if not python_in(environment).exists():
         venv.create(environment, with_pip=True, symlinks=os.name != "nt")
     python = python_in(environment)
+    if options.coverage:
+        pytest = ["-m", "coverage", "run", *pytest]
+    if options.quick and (site_packages(environment) / "pytest").exists():
+        sys.exit(run_tests(python, pytest, os.environ, options.coverage))
     if options.system:
         system = SYSTEMS[options.system]()
         system.set_up(python)
@@ -134,7 +151,7 @@ def main():
     if options.libraries:
         libraries = install_alone("libraries", environment, ["torch", "jax", "cupy-cuda12x"])
         environ["TEST_CUDA_LIBRARIES_PYTHON"] = libraries
-    sys.exit(subprocess.run([python, *pytest], cwd=ROOT, env=environ).returncode)
+    sys.exit(run_tests(python, pytest, environ, options.coverage))
 
 
 if __name__ == "__main__":

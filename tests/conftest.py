@@ -1,3 +1,4 @@
+import multiprocessing.process
 import os
 import shutil
 import sys
@@ -18,6 +19,41 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+class OnlyQuickTests:
+    """Skips each test at the moment that it would start a process, so none needs a mark."""
+
+    EVENTS = ("subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system")
+    REASON = "it starts a process"
+
+    def __init__(self):
+        self.is_testing = self.has_refused = False
+        sys.addaudithook(lambda event, _: event in self.EVENTS and self.refuse())
+        multiprocessing.process.BaseProcess.start = self.refuse
+
+    def refuse(self):
+        if self.is_testing:
+            self.has_refused = True
+            pytest.skip(self.REASON)
+
+    def pytest_runtest_logstart(self):
+        self.is_testing, self.has_refused = True, False
+
+    def pytest_runtest_logfinish(self):
+        self.is_testing = False
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item):
+        report = yield
+        if self.has_refused and report.failed:  # The skip was raised in another thread.
+            report.outcome, report.longrepr = "skipped", (str(item.path), 0, self.REASON)
+        return report
+
+
+def pytest_configure(config):
+    if os.environ.get("TEST_QUICK"):
+        config.pluginmanager.register(OnlyQuickTests())
 
 
 @pytest.fixture(autouse=True)

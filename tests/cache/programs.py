@@ -182,6 +182,14 @@ LINKS = {
             return types.intp(), lambda context, *_: context.get_constant(types.intp, $K)
         f = njit(lambda x: INNER(x) + g())
     """,
+    "intrinsic with hidden state": """
+        SETTINGS = {"k": 0}
+        @intrinsic
+        def g(context):
+            emit = lambda context, *_: context.get_constant(types.intp, SETTINGS["k"] + data.VALUE)
+            return types.intp(), emit
+        f = njit(lambda x: INNER(x) + g())
+    """,
     "lower_builtin": """
         def g(): ...
         type_callable(g)(lambda context: lambda: types.intp)
@@ -288,6 +296,7 @@ STATE = {
     "inlined": "link.G = k",
     "register_jitable": "link.G = k",
     "overload": "link.SETTINGS['k'] = k",
+    "intrinsic with hidden state": "link.SETTINGS['k'] = k",
     "object read by an overload": "link.settings.k = k",
     "method of a built-in type": "link.data.VALUE = k",
 }
@@ -296,7 +305,7 @@ STATE = {
 def write_program(folder, kinds, numbers):
     """A package whose `main.f` runs through a link of each kind."""
     folder = Path(folder)
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     files = {"__init__": "", "link0": "import numba\nf = numba.njit(lambda x: x)\n"}
     for index, (kind, number) in enumerate(zip(kinds, numbers, strict=True), 1):
         name = f"link{index}"

@@ -53,7 +53,9 @@ def test_outside_a_repository_the_search_ends_at_the_nearest_pyproject():
 
 @pytest.mark.parametrize("folder", ["app/.venv/bin", "app/.venv/lib/site-packages/tool"])
 def test_an_installed_program_does_not_belong_to_the_project_around_it(monkeypatch, folder):
-    monkeypatch.setattr(sys.modules["__main__"], "__file__", str(write("", f"{folder}/tool.py")))
+    monkeypatch.setitem(
+        vars(sys.modules["__main__"]), "__file__", str(write("", f"{folder}/tool.py"))
+    )
     monkeypatch.setattr(sys, "argv", [""])
     monkeypatch.setattr(sys, "executable", os.path.abspath("app/.venv/bin/python"))
     assert (script_folder(), Sources.gather({}).project_file) == ("", None)

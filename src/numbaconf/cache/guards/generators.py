@@ -24,7 +24,11 @@ from numbaconf.patching.provenance import is_released
 Emit = Callable[[], Any]
 # The attributes in which one compile's context differs from another's.
 _OPTIONS = ("_boundscheck", "auto_parallel", "enable_debuginfo", "enable_nrt", "fastmath")
-_CONVERSIONS = ("argument", "data", "return")
+_CONVERSIONS = (  # A model's methods for the forms that a value takes.
+    ("get_argument_type", "as_argument", "from_argument"),
+    ("get_data_type", "as_data", "from_data"),
+    ("get_return_type", "as_return", "from_return"),
+)
 
 
 # The ways to a generator. Each takes a context and a builder, and returns the call to capture.
@@ -220,11 +224,11 @@ def _conversions_of(context: Any, model: Any) -> Any:
 def _exercise(model: Any, builder: Any, value: Any) -> tuple[Any, ...]:
     """Put a value through each of a model's conversions, and through its fields."""
     results: list[Any] = [model.has_nrt_meminfo() and model.get_nrt_meminfo(builder, value)]
-    for name in _CONVERSIONS:
+    for names in _CONVERSIONS:
+        get_type, convert, convert_back = (getattr(model, name) for name in names)
         with tolerating(NotImplementedError):
-            results.append(getattr(model, f"get_{name}_type")())
-            converted = getattr(model, f"as_{name}")(builder, value)
-            results += [converted, getattr(model, f"from_{name}")(builder, converted)]
+            converted = convert(builder, value)
+            results += [get_type(), converted, convert_back(builder, converted)]
     with tolerating(NotImplementedError):
         results.append(model.load_from_data_pointer(builder, builder.alloca(model.get_data_type())))
     results += [get(value) for _, get in model.traverse(builder)]
