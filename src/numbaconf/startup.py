@@ -28,6 +28,21 @@ def _load(name: str) -> "ModuleType":
     return __import__(name, fromlist=["__name__"])
 
 
+def without_collections(function: "Callable[..., Any]", *arguments: object) -> "Any":
+    """Call a function that makes many objects and no garbage, as an import does.
+
+    Counting them would set off a full collection, which costs as much as all our imports.
+    """
+    gc = _load("gc")
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        return function(*arguments)
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def on_first_use(package: "dict[str, Any]", names_by_module: dict[str, str]) -> None:
     """Give a package's namespace public names, each imported when it is first asked for."""
     homes = {name: module for module, names in names_by_module.items() for name in names.split()}
@@ -164,8 +179,9 @@ def _activate(importing: str) -> None:
     try:
         first_look = _load("numbaconf.runtime.first_look")
         if first_look.may_be_asked() or (is_compiler and first_look.may_harm_numba()):
-            activation = _load("numbaconf.runtime.activation")
-            (activation.before_compiler if is_compiler else activation.before_cuda_library)()
+            activation = without_collections(_load, "numbaconf.runtime.activation")
+            apply = activation.before_compiler if is_compiler else activation.before_cuda_library
+            without_collections(apply)
     except Exception as error:
         if is_compiler and type(error).__module__ == "numbaconf.findings":
             raise

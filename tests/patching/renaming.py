@@ -7,7 +7,8 @@ from types import CodeType
 # Each goes missing only while numbaconf looks for it.
 SHARED = {
     *("__init__", "compile", "dumps", "loads", "get_host_cpu_name", "update", "_helperlib"),
-    *("cast", "add_llvm_module", "__call__"),
+    *("cast", "add_llvm_module", "__call__", "cache", "flush", "func", "generic", "get_function"),
+    "_dispatcher",
 }
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 _CALLS_FOR_EACH_FRAME = 100  # At most, that our hooks put between one compile and the next.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Frame:
     """One compile, or one look-up, that is under way in this thread."""
 

@@ -1,12 +1,13 @@
 """The way in: puts the cache in the place of Numba's, and of numba-cuda's, as each is imported."""
 
+from functools import partial
 from types import ModuleType
 
 from numbaconf.cache.cuda import slots
 from numbaconf.cache.cuda.kernel_cache import KernelCache
 from numbaconf.cache.policy import Policy
 from numbaconf.patching.table import CACHE
-from numbaconf.startup import HOOK
+from numbaconf.startup import HOOK, without_collections
 
 
 def install(policy: Policy) -> None:
@@ -26,4 +27,4 @@ def install(policy: Policy) -> None:
         policy.has_given_up = True
 
     # Among the last to be imported. We may be called in the middle of `import numba` itself.
-    HOOK.after_import("numba.experimental", take_over)
+    HOOK.after_import("numba.experimental", partial(without_collections, take_over))

@@ -13,7 +13,7 @@ Mode = Literal["off", "requested", "all"]
 Outcome = Literal["hit", "miss", "off"]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Options:
     """All that steers the cache."""
 

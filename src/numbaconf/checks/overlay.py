@@ -19,7 +19,7 @@ from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Overlay:
     """What one source sets, and what is wrong with it."""
 

@@ -17,7 +17,7 @@ from numbaconf.startup import HOOK
 NEVER_ASKED = "caching was never asked for"
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Compile:
     """One signature of a function, compiled or loaded."""
 

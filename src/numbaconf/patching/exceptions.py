@@ -5,7 +5,6 @@ A signal handler may raise anything between any two of our lines: a `TimeoutErro
 traceback does.
 """
 
-import signal
 from collections.abc import Callable
 from functools import partial
 from traceback import walk_tb
@@ -62,6 +61,8 @@ def _is_a_signal_handler(frame: FrameType) -> bool:
     values += [item for each in values if type(each) is tuple for item in each]  # As in *args.
     if frame.f_back and any(each is frame.f_back for each in values):
         return True
+    import signal  # Few runs get here.
+
     handlers = map(signal.getsignal, signal.valid_signals())
     return any(_code_of(each) is frame.f_code for each in handlers if callable(each))
 

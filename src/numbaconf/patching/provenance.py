@@ -21,6 +21,7 @@ _NUMBA_CUDA = os.sep.join(("", "numba_cuda", "numba", "cuda", ""))  # It counts 
 # Many of their functions do not say where they come from.
 _SEARCHED_BY_NAME = ("numpy", "numpy.random", "random")
 _HAS_THIRD_PARTY_CODE: WeakKeyDictionary[type, bool] = WeakKeyDictionary()
+_RELEASED_NAMES: dict[int, tuple[str, Any]] = {}
 
 
 def module_of(thing: Any) -> str:
@@ -42,6 +43,12 @@ def is_released(thing: Any) -> bool:
 
 def released_name(value: Any) -> str | None:
     """The dotted name of a released function or class, if that name leads to this very object."""
+    if (known := _RELEASED_NAMES.get(id(value))) is None and (name := _find_released_name(value)):
+        known = _RELEASED_NAMES[id(value)] = name, value  # Held, so that its id stays its own.
+    return known[0] if known else None
+
+
+def _find_released_name(value: Any) -> str | None:
     # Looking at an instance of a third-party class could run its code.
     may_be_released = callable(value) and (isinstance(value, type) or is_released(type(value)))
     name = getattr(value, "__name__", None) if may_be_released else None

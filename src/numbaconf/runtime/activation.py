@@ -17,7 +17,7 @@ from numbaconf.runtime.first_look import may_ask
 from numbaconf.runtime.unfit_file import hide_if_unfit
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _CudaImport:
     """What was found when a CUDA library was imported, before any compiler."""
 

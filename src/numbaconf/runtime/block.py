@@ -16,7 +16,7 @@ from numbaconf.schema.registry import BY_ATTRIBUTE
 _SHARED_BY_THREADS = (OPENMP,) if sys.platform == "win32" else ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Block:
     """An open override: its settings, and what must be put back when it ends."""
 

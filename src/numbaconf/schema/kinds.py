@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -286,4 +285,6 @@ def whole_number(text: str, kind: Kind) -> int:
 
 
 def nearest(word: str, known: Collection[str], cutoff: float = 0.75) -> str | None:
+    from difflib import get_close_matches  # Only a mistake needs it.
+
     return next(iter(get_close_matches(word[:100], known, n=1, cutoff=cutoff)), None)

@@ -9,7 +9,7 @@ from numbaconf.cache.errors import Uncacheable
 from numbaconf.cache.storage.store import Address
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Build:
     """How one library of machine code came to be in this process.
 

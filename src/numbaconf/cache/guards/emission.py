@@ -40,6 +40,7 @@ class Emission:
         self._aliases: dict[str, str] = {}
         self._helpers: list[Any] = []
         self._objects = 0
+        self._pickle: Any = None
 
     def run(
         self, frame: Frame, builder: Any, operands: Sequence[Any], emit: Callable[[], Any]
@@ -63,10 +64,18 @@ class Emission:
 
     def pickle(self, value: Any, serialize_object: Callable[[Any], Any]) -> Any:
         """An object is pickled into the code. Its bytes would differ between processes."""
-        variable = serialize_object(value if self.is_real else len(self._inputs))
-        self._aliases.setdefault(variable.name, f"@{_summary(value)}")
-        self._inputs.append(Contents(value))
+        variable = serialize_object(value) if self.is_real else self._stand_in(serialize_object)
+        found = fingerprint(Contents(value))
+        self._aliases.setdefault(
+            variable.name, f"@{_pickled(value) if found.opaque else found.digest}"
+        )
+        self._inputs.append(ByReference(found.links))
         return variable
+
+    def _stand_in(self, serialize_object: Callable[[Any], Any]) -> Any:
+        """A new variable of the type that holds a pickle, which is quicker to make than one."""
+        self._pickle = like = self._pickle or serialize_object(None)
+        return ir.GlobalVariable(like.parent, like.value_type, f"pickle {len(self._inputs)}")
 
     def keep(self, value: Any, add_to_environment: Callable[[Any], int]) -> int:
         """An object is kept for the code to use as it runs. Returns its slot."""
@@ -126,8 +135,6 @@ class _Unbuilt:
         return getattr(self._result, name)
 
 
-def _summary(value: Any) -> str:
-    """A digest of an object that is pickled: of its fingerprint, if that covers all of it."""
-    found = fingerprint(Contents(value))
-    pickle = getattr(serialize.dumps, "__wrapped__", serialize.dumps)
-    return digest_of(pickle(value)) if found.opaque else found.digest
+def _pickled(value: Any) -> str:
+    """A digest of an object's pickle, for one that no fingerprint covers."""
+    return digest_of(getattr(serialize.dumps, "__wrapped__", serialize.dumps)(value))

@@ -15,6 +15,7 @@ from numba.core import pythonapi, types
 from numba.core.types import misc
 
 from numbaconf.cache.backends import Backend, in_use
+from numbaconf.cache.introspection import without_addresses
 from numbaconf.patching.provenance import (
     cells_of,
     has_third_party_code,
@@ -60,6 +61,8 @@ class Extensions:
         self._by_topic = _Index(_belongs_to_its_topic)
         self._by_owner = _Index(lambda registration: not _is_derived(*registration))
         self._counts: dict[int, int] = defaultdict(int)
+        self._lists: list[list[Any]] = []  # Those of Numba's that `_counts` are for.
+        self._states: dict[int, tuple[Any, int]] = {}
         self._copies: dict[int, dict[Any, Any]] = {}
 
     def typers_for(self, topic: str) -> list[type]:
@@ -77,42 +80,53 @@ class Extensions:
 
     def refresh(self) -> None:
         """Take in whatever has been registered since the last time."""
-        for target in in_use():
-            self._take_in(target)
+        for backend in in_use():
+            if (state := self._state_of(backend)) != self._states.get(id(backend)):
+                self._take_in(backend)
+                self._states[id(backend)] = state[0], self._state_of(backend)[1]
 
-    def _take_in(self, target: Backend) -> None:
+    def _state_of(self, backend: Backend) -> tuple[Any, int]:
+        """A quick summary of a backend's tables, which any new registration changes."""
+        contexts = backend.descriptor.typing_context, backend.descriptor.target_context
+        tables = [[*each.values()] for each in _tables_of(backend)]
+        sizes = [len(each._registries) for each in contexts], len(backend.rewrites.rewrites)
+        return (tables, sizes), sum(map(len, self._lists))
+
+    def _take_in(self, backend: Backend) -> None:
         typers = self._typers.unsifted
-        for each in list(target.descriptor.typing_context._registries):
+        for each in list(backend.descriptor.typing_context._registries):
             given = (getattr(kind, "templates", ()) for _, kind in self._new(each.globals))
             templates = (*self._new(each.functions), *(one for many in given for one in many))
             for template in dict.fromkeys(templates):
                 typers[_label(template.key)].append(template)
             for template in self._new(each.attributes):
                 typers[f".{getattr(template, '_attr', '')}"].append(template)
-        for topic, registration in self._new_low_level(target):
+        for topic, registration in self._new_low_level(backend):
             self._by_topic.unsifted[topic].append(registration)
             for owner in {id(_underlying(subject)) for subject in registration[1:]}:
                 self._by_owner.unsifted[owner].append(registration)
 
-    def _new_low_level(self, target: Backend) -> Iterator[tuple[str, Registration]]:
+    def _new_low_level(self, backend: Backend) -> Iterator[tuple[str, Registration]]:
         """Each registration, after the topic that it would belong to if it had no owner."""
-        for each in list(target.descriptor.target_context._registries):
+        for each in list(backend.descriptor.target_context._registries):
             for code, function, kinds in self._new(each.functions):
                 yield _label(function), (code, function, *kinds)
             for code, name, kinds in self._new(each.getattrs) + self._new(each.setattrs):
                 yield f".{name or ''}", (code, name, *kinds)
             for code, kinds in self._new(each.casts) + self._new(each.constants):
                 yield EVERYTHING, (code, *kinds)
-        boxing = (pythonapi._boxers, pythonapi._unboxers, pythonapi._reflectors)
-        for table in (target.models._handlers, *(each.functions for each in boxing)):
+        typeofs, *tables = _tables_of(backend)
+        for table in tables:
             yield from ((EVERYTHING, (table[kind], kind)) for kind in self._changed(table))
-        for kind in self._changed(target.typeof.registry):
-            yield _label(kind), (target.typeof.registry[kind], kind)
-        for classes in target.rewrites.rewrites.values():
+        for kind in self._changed(typeofs):
+            yield _label(kind), (typeofs[kind], kind)
+        for classes in backend.rewrites.rewrites.values():
             yield from ((EVERYTHING, (rewrite,)) for rewrite in self._new(classes))
 
     def _new(self, items: list[Any]) -> list[Any]:
         """The end of a list that has not been seen yet. Numba only ever appends."""
+        if id(items) not in self._counts:
+            self._lists.append(items)
         start, self._counts[id(items)] = self._counts[id(items)], len(items)
         return items[start:]
 
@@ -122,6 +136,21 @@ class Extensions:
             return []
         self._copies[id(table)] = dict(table)
         return [key for key, value in table.items() if before.get(key) is not value]
+
+
+def _tables_of(backend: Backend) -> list[Any]:
+    """Those that have one implementation for each class: `typeof`, models, and boxing."""
+    boxing = (pythonapi._boxers, pythonapi._unboxers, pythonapi._reflectors)
+    return [backend.typeof.registry, backend.models._handlers, *(each.functions for each in boxing)]
+
+
+def summary_of(registration: Registration) -> Any:
+    """What tells one registration from another. Third-party code is only named, since it is run."""
+    implementation, *subjects = registration
+    if not isinstance(implementation, FunctionType) or is_released(implementation):
+        return registration
+    names = (getattr(each, "__qualname__", each) for each in (implementation, *subjects))
+    return without_addresses([*map(str, names)])
 
 
 def topic_of(subject: Any) -> str | None:

@@ -79,7 +79,7 @@ class _Operand(NamedTuple):
     kind: Any
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, repr=False)
 class _Site:
     """What a generator can see of the function that it emits into."""
 
@@ -87,7 +87,7 @@ class _Site:
     error_model: type | None
     has_builder: bool
     is_in_try: bool
-    inheritance: Inheritance = field(hash=False)
+    inheritance: Inheritance
     names: tuple[str, str] = field(compare=False)  # The function's, and its environment's.
 
     @classmethod
@@ -121,7 +121,7 @@ class _Site:
         return context, builder if self.has_builder else None, list(scratch.args[len(usual.args) :])
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Generated(Guard):
     """What does a third-party generator emit for a call, an attribute, a cast or boxing?"""
 
@@ -165,7 +165,7 @@ class Generated(Guard):
         return emission.value
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class TypeBehaviour(Guard):
     """What do a third-party type's properties and model give, and what are its methods?"""
 

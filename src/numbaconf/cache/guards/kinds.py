@@ -14,7 +14,7 @@ from numba.core.typing.asnumbatype import as_numba_type
 
 from numbaconf.cache.backends import typing_context
 from numbaconf.cache.frames import FRAMES
-from numbaconf.cache.guards.extensions import EXTENSIONS
+from numbaconf.cache.guards.extensions import EXTENSIONS, summary_of
 from numbaconf.cache.introspection import (
     Contents,
     KernelsReach,
@@ -34,9 +34,18 @@ Route = Literal["function", "builtin", "attribute"]  # Which of Numba's tables i
 Keywords = tuple[tuple[str, Any], ...]
 
 
-@dataclass(frozen=True)
 class Guard:
-    """Something that a compile had to find out, and that third-party code has a say in."""
+    """Something that a compile had to find out, and that third-party code has a say in.
+
+    Each kind is a dataclass. They share these methods, since making them for each would take a
+    tenth of the time that the cache adds to a start.
+    """
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *vars(self).values()))
 
     @property
     def label(self) -> str:
@@ -58,14 +67,14 @@ class Guard:
         return next(expected, "Numba answers by itself")
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Call(Guard):
     """Which code serves a call of a jitted function, an overload or an intrinsic?"""
 
     callee: Any  # A type; or, on the builtin route, a key such as "getiter".
     arguments: tuple[Any, ...]
     keywords: Keywords
-    inheritance: Inheritance = field(hash=False)
+    inheritance: Inheritance
     route: Route = "function"
 
     @classmethod
@@ -89,13 +98,13 @@ class Call(Guard):
                 self.callee.get_call_type(typing_context(), arguments, keywords)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class CompiledFor(Guard):
     """Which code has a jitted function for a signature, as when it is passed as a value?"""
 
     dispatcher: Any
     signature: Any
-    inheritance: Inheritance = field(hash=False)
+    inheritance: Inheritance
 
     @property
     def label(self) -> str:
@@ -106,7 +115,7 @@ class CompiledFor(Guard):
             self.dispatcher.get_compile_result(self.signature)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class OnlySignature(Guard):
     """Is a jitted function limited to one signature? Several such can share a variable at once."""
 
@@ -120,7 +129,7 @@ class OnlySignature(Guard):
         self.dispatcher.get_function_type()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class FirstSignature(Guard):
     """What was a jitted function first compiled for? Those that share its variable must follow."""
 
@@ -134,7 +143,7 @@ class FirstSignature(Guard):
         return next((each.signature for each in self.dispatcher.overloads.values()), None)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Loop(Guard):
     """Which of a ufunc's loops takes these element types?"""
 
@@ -149,7 +158,7 @@ class Loop(Guard):
         self.ufunc.find_ewise_function(self.arguments)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Resumption(Guard):
     """Which code advances a generator of this type?"""
 
@@ -164,13 +173,13 @@ class Resumption(Guard):
         return tuple(map(LinkedLibrary, getattr(implementation, "libs", ())))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Attribute(Guard):
     """What is an attribute or a method of a type, and who says so?"""
 
     kind: Any
     name: str
-    inheritance: Inheritance = field(hash=False)
+    inheritance: Inheritance
 
     @property
     def label(self) -> str:
@@ -181,7 +190,7 @@ class Attribute(Guard):
             typing_context().find_matching_getattr_template(self.kind, self.name)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ModuleValue(Guard):
     """What does a module, or a class that is used as one, hold under a name?"""
 
@@ -196,7 +205,7 @@ class ModuleValue(Guard):
         return module_value(self.module, self.name)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class TypeNamed(Guard):
     """Which type does a text stand for, as in `objmode(y="float32")`?"""
 
@@ -210,11 +219,14 @@ class TypeNamed(Guard):
         sigutils._parse_signature_string(self.text)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class TypeFor(Guard):
     """Which of Numba's types stands for one of Python's, as in `isinstance`?"""
 
-    annotation: Any = field(hash=False)
+    annotation: Any
+
+    def __hash__(self) -> int:
+        return hash(type(self.annotation))  # An annotation may have no hash.
 
     @property
     def label(self) -> str:
@@ -224,7 +236,7 @@ class TypeFor(Guard):
         as_numba_type.try_infer(self.annotation)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class InnerFunction(Guard):
     """Which jitted function stands for a lambda or an inner function that is passed on?
 
@@ -234,9 +246,12 @@ class InnerFunction(Guard):
     outer: FunctionType
     position: int  # Among the functions that are defined inside it.
     name: str
-    defaults: Any = field(hash=False)
-    variables: tuple[Any, ...] = field(hash=False)
+    defaults: Any
+    variables: tuple[Any, ...]
     serial: int  # One function may be passed on twice.
+
+    def __hash__(self) -> int:
+        return self.serial
 
     @property
     def label(self) -> str:
@@ -250,7 +265,7 @@ class InnerFunction(Guard):
         return njit(function)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Reach(Guard):
     """Which neighborhood has Numba worked out for a stencil so far?
 
@@ -272,7 +287,7 @@ class Reach(Guard):
         return tuple(map(tuple, reach)) if isinstance(reach, KernelsReach) else None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class TypeOf(Guard):
     """Which type does a value get, where a wrapper or a third-party `typeof` has a say?"""
 
@@ -292,7 +307,7 @@ class TypeOf(Guard):
         return None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Source(Guard):
     """What are the code and the globals of a function that is inlined into another?"""
 
@@ -307,7 +322,7 @@ class Source(Guard):
         return tuple(source_of(self.function, self.with_place).items())
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class BorrowedGlobals(Guard):
     """What does a function's code find among the globals of a host that Numba copies it into?
 
@@ -327,7 +342,7 @@ class BorrowedGlobals(Guard):
         return tuple(values_read_by(copy).items())
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Registrations(Guard):
     """Which lowerings, models, rewrites and such are registered for a topic or an owner?
 
@@ -347,7 +362,7 @@ class Registrations(Guard):
         # A class with no owner is a rewrite, or a model for any value of one of Numba's types.
         unrun = [each for each, *_ in found if isinstance(each, type) and type(self.subject) is str]
         unrun += EXTENSIONS.typers_for(self.subject) if self.with_typers else []
-        return Contents(found), bool(unrun) and Unrunnable(unrun)
+        return Contents([*map(summary_of, found)]), bool(unrun) and Unrunnable(unrun)
 
 
 class Observed(NamedTuple):
@@ -357,7 +372,7 @@ class Observed(NamedTuple):
     value: Any
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, repr=False)
 class ValueArgument:
     """An argument that is a value and no type, as the index of `a[1:]` is."""
 

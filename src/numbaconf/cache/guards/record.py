@@ -20,7 +20,7 @@ from numbaconf.patching.provenance import is_released
 from numbaconf.patching.snapshots import LARGEST_ARRAY
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Record:
     """All that one piece of machine code depends on, besides its name."""
 

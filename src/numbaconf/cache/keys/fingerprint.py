@@ -189,7 +189,11 @@ class _Walk:
             pieces += [tuple((name, each.value) for name, each in kind.__members__.items())]
         elif issubclass(kind, tuple):
             pieces += [getattr(kind, "_fields", None), introspection.parameters_of(kind.__new__)]
-        return self._constants("class", (*pieces, kind.__bases__), False)
+        if issubclass(kind, enum.Enum | tuple) or introspection.is_type_class(kind):
+            pieces.append(
+                kind.__bases__
+            )  # What Numba makes of any other class does not follow them.
+        return self._constants("class", pieces, False)
 
 
 def _is_a_small_array(value: Any) -> bool:

@@ -14,6 +14,9 @@ class Inheritance(NamedTuple):
     flags: Any  # The caller's, if any. A callee takes some of them, such as fastmath.
     is_in_a_parallel_loop: bool  # Numba then compiles a parallel callee as a serial one.
 
+    def __hash__(self) -> int:
+        return self.is_in_a_parallel_loop  # Flags are slow to hash, and seldom differ.
+
     @classmethod
     def now(cls) -> "Inheritance":
         return cls(ConfigStack.top_or_none(), bool(parfor.sequential_parfor_lowering))
