@@ -44,7 +44,8 @@ def aged(path, days):
 
 
 def left():
-    return {path.absolute() for path in Path().rglob("*") if path.is_file() and path.name[0] != "."}
+    paths = (path for path in Path().rglob("[!.]*") if path.name != "CACHEDIR.TAG")
+    return {path.absolute() for path in paths if path.is_file()}
 
 
 def doctor(**environ):

@@ -99,9 +99,9 @@ def _layer_as_json(layer: Store, files: list[File]) -> dict[str, object]:
 
 
 def _layer_as_text(layer: Store, files: list[File]) -> str:
-    if not os.path.isdir(layer.folder):
-        return f"{layer.folder} is missing, and is skipped"
     danger = cache_files.danger_in(layer)
+    if not (danger or os.path.isdir(layer.folder)):
+        return f"{layer.folder} is missing, and is skipped"
     return f"{_amount(files)}, in {layer.folder}" + (
         f"; not used, since {danger}" if danger else ""
     )

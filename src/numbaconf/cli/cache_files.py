@@ -19,7 +19,7 @@ from numbaconf.cache.storage.cleanup import (
     remove_empty_folders,
 )
 from numbaconf.cache.storage.disk import File
-from numbaconf.cache.storage.store import Store, Unsafe, users_cache
+from numbaconf.cache.storage.store import Closed, Store, Unsafe, users_cache
 from numbaconf.checks.bindings import is_on
 from numbaconf.config.config import Config
 from numbaconf.config.isolation import CACHE_MODE, ISOLATE, ISOLATED_NAME, mode_in
@@ -64,11 +64,12 @@ def places_in_use(config: Config, numbas: Iterable[CachePlace]) -> tuple[CachePl
 
 
 def danger_in(store: Store) -> str | None:
-    """Why nothing would be loaded from a store, if others could have put code in it."""
+    """Why nothing would be loaded from a store, if it is closed or others could write to it."""
     try:
+        store.check()
         store.check(*store.folder.glob("*"))
     except OSError as error:
-        return str(error) if isinstance(error, Unsafe) else None
+        return str(error) if isinstance(error, Unsafe | Closed) else None
     return None
 
 

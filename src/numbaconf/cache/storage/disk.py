@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 else:
     system = sys.modules[os.name]
 
+PRIVATE = 0o700
+
 _CHUNK = 2**20
 _PLAINLY = sum(getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
 
@@ -31,7 +33,8 @@ class File(NamedTuple):
 
 def open_plain_file(path: Path, flags: int = os.O_RDONLY) -> int:
     """Open a file without ever blocking. Raises `OSError` for a link, a pipe or a device."""
-    file = system.open(path, flags | _PLAINLY, 0o664)
+    mode = inherited_mode(path) & 0o666 if flags & os.O_CREAT else 0
+    file = system.open(path, flags | _PLAINLY, mode)
     if not stat.S_ISREG(system.fstat(file).st_mode):
         system.close(file)
         raise OSError(f"{path} is not a plain file")
@@ -66,15 +69,22 @@ def write_all(file: int, data: bytes) -> None:
         rest = rest[system.write(file, rest) :]
 
 
-def make_folders(folder: Path, mode: int) -> None:
-    """Make a folder, and any above it that are missing."""
+def inherited_mode(path: Path) -> int:
+    """The mode for something new: as open as the folder that holds it, but not writable by all."""
+    return system.stat(path.parent).st_mode & 0o075 | PRIVATE
+
+
+def make_folder(folder: Path, mode: int) -> bool:
+    """Make a folder, and privately any above it that are missing. Returns whether it is new."""
     with tolerating(FileExistsError):
         with tolerating(FileNotFoundError):
             system.mkdir(folder, mode)
-            return
+            return True
         if folder.parent != folder:
-            make_folders(folder.parent, mode)
+            make_folder(folder.parent, PRIVATE)
         system.mkdir(folder, mode)
+        return True
+    return False
 
 
 def listed(folder: Path, most: int = sys.maxsize) -> list[os.DirEntry[str]]:

@@ -2,6 +2,9 @@
 
 Each is one file with a checksum, which is renamed into place, so a reader needs no lock. A key has
 a folder of its own, so that finding its entries costs the same however large the cache is.
+
+An entry holds the constants that its function read. So the store's folder is private unless the
+user prepared it, and all that is made inside takes its mode from there.
 """
 
 import hashlib
@@ -27,14 +30,23 @@ LARGEST_ENTRY = 2**30
 _MAGIC = b"numbaconf entry\n"
 _BODY = len(_MAGIC) + hashlib.sha256().digest_size  # Where the header starts.
 _LARGEST_HEADER = 2**16
+_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _MOST_ALIKE = 64  # Entries with one key, each of whose guards a miss has to evaluate.
 _MOST_SIBLINGS, _MOST_KEYS_LISTED = 32, 256
 # What Windows raises for a file that another process is reading, replacing or deleting.
 _IN_USE = (PermissionError,) if os.name == "nt" else ()
+_MARKS = {  # What git and backup programs look for. The second is from https://bford.info/cachedir.
+    ".gitignore": b"# Made by numbaconf.\n*\n",
+    "CACHEDIR.TAG": b"Signature: 8a477f597d28d172789f06886806bc55\n# Made by numbaconf.\n",
+}
 
 
 class Unsafe(OSError):
     """Somebody else could have put code here."""
+
+
+class Closed(OSError):
+    """This user may not look inside."""
 
 
 class Address(NamedTuple):
@@ -50,7 +62,7 @@ class Store:
     """
 
     def __init__(self, cache_dir: Path | None, is_layer: bool = False) -> None:
-        self.is_private, self.is_layer = cache_dir is None, is_layer
+        self._is_default, self.is_layer = cache_dir is None, is_layer
         self.folder = Path(cache_dir, FOLDER).absolute() if cache_dir else _own_folder()
 
     def path(self, address: Address) -> Path:
@@ -61,9 +73,14 @@ class Store:
         return self.folder.joinpath(package, function, key[:KEY_LENGTH], f"{function}-{key}.entry")
 
     def with_key(self, address: Address) -> list[Address]:
-        """The entries that have this address's key, the most recently used first."""
+        """The entries that have this address's key, the most recently used first.
+
+        A closed store may have any, so it gives the address itself, and `read` says what is wrong.
+        """
         with tolerating(OSError):
             files = _entries_in(self.path(address).parent)
+            if not files and self._is_closed():
+                return [address]
             return [address._replace(key=file.path.name[17:57]) for file in files]
         return []
 
@@ -118,11 +135,14 @@ class Store:
         return cleanup.files_in(self.folder)
 
     def check(self, *inside: Path) -> None:
-        """Raise `Unsafe` if others may write to the folder, or to these paths inside it."""
+        """Raise `Unsafe` if others may write to the folder or these paths in it, or `Closed`."""
         if os.name != "posix":
             return
         parent = self.folder.parent
-        own = [parent, self.folder] if self.is_private else []
+        if self._is_closed():
+            cure = f"chmod go+x {parent}; chmod -R go+rX {self.folder}"
+            raise Closed(f"{self.folder} is private to another user, who can share it: {cure}")
+        own = [parent, self.folder] if self._is_default else []
         if system.stat(parent).st_mode & stat.S_IWOTH:  # In /tmp, anyone could have made it first.
             own.append(self.folder)
         for path in dict.fromkeys([*own, self.folder, *inside]):
@@ -131,12 +151,29 @@ class Store:
                 raise Unsafe(f"anyone may write to {path}")
             if path in own and status.st_uid not in (0, system.geteuid()):
                 raise Unsafe(f"{path} belongs to another user")
-            if self.is_private and path == self.folder and status.st_mode & stat.S_IWGRP:
+            if self._is_default and path == self.folder and status.st_mode & stat.S_IWGRP:
                 raise Unsafe(f"other users may write to {path}")
 
+    def _is_closed(self) -> bool:
+        with tolerating(OSError):
+            with tolerating(PermissionError):
+                system.stat(f"{self.folder}/.")
+                return False
+            return True
+        return False
+
     def _make_folders(self, *folders: Path) -> None:
-        """Make these folders, each of which is inside the one before, and check them."""
-        disk.make_folders(folders[-1], 0o700 if self.is_private else 0o775)
+        """Make the store's folder and these below it, each inside the one before, and check all."""
+        parent, mode = self.folder.parent, disk.PRIVATE
+        with tolerating(FileNotFoundError):
+            self.check()
+        if not self._is_default:
+            _make_marked_folder(parent, disk.PRIVATE)  # Numba's own files may land in it too.
+            if _is_for_a_group(parent):
+                mode = disk.inherited_mode(self.folder)
+        _make_marked_folder(self.folder, mode)
+        for folder in folders:
+            disk.make_folder(folder, disk.inherited_mode(folder))
         self.check(*folders)
 
 
@@ -149,6 +186,20 @@ def users_cache(name: str) -> Path:
 
 def _own_folder() -> Path:
     return users_cache(FOLDER) / "compiled"
+
+
+def _is_for_a_group(folder: Path) -> bool:
+    """Whether a folder was made for sharing. A mere umask can let the group write, but no more."""
+    mode = system.stat(folder).st_mode
+    return mode & (stat.S_ISGID | stat.S_IWGRP | stat.S_IWOTH) == stat.S_ISGID | stat.S_IWGRP
+
+
+def _make_marked_folder(folder: Path, mode: int) -> None:
+    """Make a folder that git and backups pass over. One that exists is left as it is."""
+    if disk.make_folder(folder, mode):
+        for name, text in _MARKS.items():
+            with disk.opened(folder / name, _NEW) as file:
+                disk.write_all(file, text)
 
 
 def _entries_in(folder: Path) -> list[File]:
@@ -168,7 +219,7 @@ def _header_of(entry: File) -> dict[str, Any] | None:
 def _write_whole(path: Path, data: bytes) -> None:
     temporary = path.with_name(f"{path.name}.{system.urandom(8).hex()}.tmp")
     try:
-        with disk.opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file:
+        with disk.opened(temporary, _NEW) as file:
             disk.write_all(file, data)
         with tolerating(*_IN_USE):  # Then another process has just stored the same.
             system.replace(temporary, path)
