@@ -68,8 +68,74 @@ def running_total(values, out):
 
 @numba.guvectorize("int8[:], int8[:]", "(n)->()")
 def wrapped_sum(values, out):
-    out[:] = np.nan
     out[0] = values[0] + values[1]
+    out[0] += 300  # Python refuses this.
+
+
+@numba.vectorize("int64(int64, int64)")
+def positives(x, y):
+    return (x > 0) + (y > 0)
+
+
+@numba.vectorize("uint8(uint8)")
+def high_bits(a):
+    return (~a) >> 4
+
+
+@numba.vectorize("float64(float64)", target="parallel")
+def sigmoid(x):
+    return 1 / (1 + math.exp(-x))
+
+
+@numba.njit("float64(float64)")
+def factorial(n):
+    return 1 if n < 2 else n * factorial(n - 1)  # Only its signature keeps it from wrapping.
+
+
+@numba.njit(error_model="numpy", locals={"third": numba.float32})
+def over_a_third(x):
+    third = x / 3
+    return 1 / third
+
+
+@numba.vectorize
+def with_options(n):
+    return factorial(n) + over_a_third(n)
+
+
+@numba.vectorize("int64(int64, int64)")
+def capped_sum(total, x):
+    if total > 600:
+        return total  # Only a running total gets here.
+    return total + x
+
+
+@numba.guvectorize("float64[:, :], float64[:], float64[:]", "(m,n),(n)->(m)")
+def add_product(matrix, vector, out):
+    for row in range(len(out)):
+        out[row] += (matrix[row] * vector).sum()
+
+
+@numba.guvectorize("float64[:], float64[:]", "(n)->(n)")
+def inverse(values, out):
+    out[:] = 1 / values
+
+
+@numba.njit
+def seed(number):
+    np.random.seed(number)
+
+
+@numba.vectorize("float64(float64)")
+def noisy(x):
+    return np.random.normal(x, 1)
+
+
+def warnings_of(function, *arguments):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        function(*arguments)
+    return [str(each.message) for each in caught]
 
 
 def error_of(function, *arguments):
@@ -88,6 +154,9 @@ octets, grid = np.array([200, 250, 7], np.uint8), np.arange(6).reshape(2, 3)
 frozen = np.broadcast_to(np.arange(3.0), (2, 3))
 sums, masses = np.zeros(3, np.int64), np.zeros(())
 total(grid.T, sums)
+seed(1)
+ones = np.ones((3, 4, 2))
+ones[0, 0, 0] = 0
 results = [
     mean(octets, octets[::-1]),
     mean.reduce(octets),
@@ -108,5 +177,14 @@ results = [
     error_of(pop, -grid - 1),
     wrapped_sum(np.int8([100, 100])),
     callback.ctypes(3.0),
+    (positives(1, 1), high_bits(np.uint8(0)), high_bits(np.uint8([1, 240])), sigmoid([-1000, 0.0])),
+    with_options(np.array([0, 7, 25])).tolist(),
+    capped_sum.accumulate(np.full(5, 250)),
+    add_product(frozen, [1, 2, 3], np.ones(2)),
+    (add_product(np.ones((0, 2, 3)), [1, 2, 3]), positives(grid[:0], 1)),
+    (noisy(np.zeros(3)).tolist(), noisy(np.zeros(2)).tolist()),
+    warnings_of(mean, octets, octets),  # Only Python overflows.
+    warnings_of(mean, np.float32(3e38), np.float32(3e38)),
+    warnings_of(inverse, ones[:, :3]),  # Only in the first of NumPy's calls of the loop.
 ]
 print(*map(repr, results), sep="\n")

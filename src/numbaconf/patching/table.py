@@ -53,15 +53,15 @@ THREAD_POOL = Feature(
 )
 PYTHON_UFUNCS = Feature(
     "disable_jit for ufuncs",
-    "ufuncs are compiled even under disable_jit",
+    "coverage misses their lines, and they cannot call an njit function",
+    Patch("jit", f"{_CORE}.decorators", "_jit"),
     Patch("decorate", f"{_UFUNC}.ufuncbuilder", "UFuncDispatcher.__init__"),
-    Patch("compile_body", f"{_UFUNC}.ufuncbuilder", "_compile_element_wise_function"),
-    Patch("build_gufunc_loop", f"{_UFUNC}.ufuncbuilder", "build_gufunc_wrapper"),
-    Patch("build_parallel_loop", _PARALLEL, "ParallelUFuncBuilder.build"),
-    Patch("build_parallel_loop", _PARALLEL, "ParallelGUFuncBuilder.build"),
-    Patch("find_loop", f"{_UFUNC}.dufunc", "DUFunc.find_ewise_function", "DUFunc._lower_me"),
-    Patch("find_loop", f"{_UFUNC}.gufunc", "GUFunc.find_ewise_function", since=(0, 60)),
-    needs={f"{_UFUNC}.dufunc": "DUFunc._dispatcher", f"{_UFUNC}.wrappers": "_GufuncObjectWrapper"},
+    Patch("compile", f"{_UFUNC}.ufuncbuilder", "_compile_element_wise_function"),
+    Patch("build_loop", f"{_UFUNC}.ufuncbuilder", "_build_element_wise_ufunc_wrapper"),
+    Patch("build_builders_loop", f"{_UFUNC}.ufuncbuilder", "GUFuncBuilder.build"),
+    Patch("build_builders_loop", _PARALLEL, "ParallelUFuncBuilder.build"),
+    Patch("build_builders_loop", _PARALLEL, "ParallelGUFuncBuilder.build"),
+    needs={"numba": "_helperlib", f"{_CORE}.codegen": "CPUCodeLibrary._get_module_for_linking"},
 )
 
 # Threads and workers

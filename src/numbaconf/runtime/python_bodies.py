@@ -1,148 +1,166 @@
-"""Calls a ufunc's Python function with numbers that behave as they do in compiled code.
+"""A ufunc's loop that rehearses the Python function for a tracer, and then runs the compiled code.
 
-Python's own numbers raise on a division by zero, where a ufunc gives infinity, so the function gets
-NumPy's. Those differ too: `0 + uint8` stays a byte and `0.0 + float32` stays single, where Numba
-goes to 64 bits. A running total would come out wrong, so narrow numbers are given Numba's rule.
+A rehearsal is undone, so it changes no result. Only where there is no compiled code does what the
+Python function wrote stand.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from copy import copy
-from typing import Any
+import ctypes
+import os
+import sys
+import warnings
+from bdb import BdbQuit
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from itertools import count
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
-from numba import types
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.np.numpy_support import as_dtype
 
+from numbaconf.findings import ConfigWarning
+from numbaconf.patching.exceptions import raise_if_the_programs
+from numbaconf.runtime.random_state import shared_generators
+from numbaconf.runtime.watchdog import Overdue, watchdog
 
-class _CompiledFloat32(np.float32):
-    """A float32 that becomes a float64 when it meets one of Python's numbers."""
+PATIENCE = 10.0  # Seconds of processor time for one call of the function in a rehearsal.
 
-    __hash__ = np.float32.__hash__
-
-
-def _promoting(name: str) -> Callable[[Any, Any], Any]:
-    """Make the operator method of this name for `_CompiledFloat32`."""
-
-    def operate(single: Any, other: Any) -> Any:
-        plain = np.float64 if isinstance(other, int | float) else np.float32
-        other = np.float32(other) if isinstance(other, _CompiledFloat32) else other
-        return _as_compiled(getattr(plain(single), name)(other))
-
-    return operate
+_C = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
+_NATIVE = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4)
+_IGNORE_ALL = ("ignore", None, Warning, None, 0)
+_numbers = count()
 
 
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod"):
-    setattr(_CompiledFloat32, f"__{_name}__", _promoting(f"__{_name}__"))
-    setattr(_CompiledFloat32, f"__r{_name}__", _promoting(f"__r{_name}__"))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    setattr(_CompiledFloat32, f"__{_name}__", _promoting(f"__{_name}__"))
+class Loop:
+    """One signature's loop. `cores` has a gufunc's dimensions, and `native` is Numba's loop."""
 
+    def __init__(
+        self, function: Any, compiled: Any, cores: Sequence[Any] | None, native: int | None
+    ) -> None:
+        signature, self._is_elementwise = compiled.signature, cores is None
+        self._types = [*signature.args, *([signature.return_type] if cores is None else [])]
+        self._function, self._cores = function, cores or [()] * len(self._types)
+        self._native, self._is_endless = native and _NATIVE(native), False
+        self._draws = native and "_random_state" in str(compiled.library._get_module_for_linking())
+        self.dtypes = [as_dtype(getattr(each, "dtype", each)) for each in self._types]
+        self.address = _address_of(self)
 
-class _CompiledArray(np.ndarray[Any, Any]):
-    """An array whose numbers follow Numba's rules as they are taken out and put in."""
+    def __call__(self, has_failed: int, *pointers: int) -> None:
+        """Take NumPy's call. It goes on calling after an exception, but Python then stays out."""
+        with shared_generators() if self._draws else nullcontext(lambda: None) as lend:
+            if not (has_failed or self._is_endless) and (_is_traced() or not self._native):
+                operands = self._operands(*pointers[:3])
+                _C.fegetenv(flags := ctypes.create_string_buffer(256))
+                try:
+                    (self._rehearse if self._native else self._perform)(operands)
+                finally:
+                    operands.clear()  # A traceback may outlive their memory.
+                    _C.fesetenv(flags)  # The ufunc warns by the processor's floating-point flags.
+            if self._native:
+                lend()
+                self._native(*pointers)
 
-    def __getitem__(self, index: Any) -> Any:
-        return _as_compiled(super().__getitem__(index))
+    def _perform(self, operands: list[Any]) -> None:
+        for row in range(len(operands[0])):
+            for number, value in self._run(operands, row):
+                operands[number][row] = value
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        with np.errstate(invalid="ignore"):  # NumPy would refuse a NaN, or too large an integer.
-            super().__setitem__(index, np.asarray(value).astype(self.dtype))
+    def _rehearse(self, operands: list[Any]) -> None:
+        """Run the function for each row, and then put back what it wrote.
 
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))
-
-    def __array_wrap__(self, result: Any, *context: Any) -> Any:
-        """Have a reduction give a number, as it does for a plain array."""
-        return result.view(_CompiledArray) if result.ndim else _as_compiled(result[()])
-
-
-def _as_compiled(value: Any) -> Any:
-    """Give Numba's arithmetic to one of NumPy's numbers or arrays, where the two differ."""
-    if isinstance(value, np.ndarray):
-        differs = value.dtype.kind in "iu" or value.dtype == np.float32
-        return value.view(_CompiledArray if differs else np.ndarray)
-    if isinstance(value, np.integer) and value.itemsize < 8:
-        return np.int64(value)
-    return _CompiledFloat32(value) if isinstance(value, np.float32) else value
-
-
-def _run(function: Any, values: Iterable[Any]) -> Any:
-    """Call the function, and leave the processor's floating-point flags clear.
-
-    The function's own operations have warned already. The ufunc would warn of them again, and
-    doing that while an exception is pending turns the exception into a `SystemError`.
-    """
-    try:
-        with np.errstate(over="ignore"):  # Compiled integers wrap around in silence.
-            return function(*values)
-    finally:
-        np.add(0.0, 0.0)  # Each ufunc clears the flags as it starts.
-
-
-def _number(value: Any, numba_type: Any) -> Any:
-    """Convert an argument from the Python number that a trampoline was passed."""
-    if isinstance(numba_type, types.Number | types.Boolean):
-        return _as_compiled(as_dtype(numba_type).type(value))
-    return value
-
-
-def ufunc_call(function: Any, arguments: Sequence[Any], returned: Any) -> Callable[..., Any]:
-    """Wrap an elementwise function that has these Numba types."""
-    dtype = as_dtype(returned)
-
-    def call(*values: Any) -> Any:
-        result = _run(function, map(_number, values, arguments))
-        if result is None:  # NumPy would make it a NaN.
-            raise TypeError(f"{function.__name__} returned None, and not {returned}")
-        return np.asarray(result).astype(dtype)[()]
-
-    return call
-
-
-def gufunc_call(function: Any, arguments: Sequence[Any]) -> Callable[..., None]:
-    """Wrap a gufunc's kernel that has these Numba types, so that it works on copies of its arrays.
-
-    The arrays that Numba passes do not own their memory. A traceback or a debugger that kept one
-    would read freed memory later, so what the kernel writes is copied back instead.
-    """
-    arrays = [n for n, each in enumerate(arguments) if isinstance(each, types.Array)]
-
-    def call(*values: Any) -> None:
-        borrowed = {n: _typed(values[n], arguments[n]) for n in arrays}
-        values = tuple(
-            _as_compiled(borrowed[n].copy()) if n in borrowed else _number(each, arguments[n])
-            for n, each in enumerate(values)
-        )
-        before = {n: values[n].tobytes() for n in arrays}
+        It must write for now, since in `reduce` one row's result is the next row's argument.
+        """
+        originals: dict[int, Any] = {}
+        (filters := cast(list[Any], warnings.filters)).insert(0, _IGNORE_ALL)
         try:
-            _run(function, values)
+            with np.errstate(all="ignore"), watchdog(PATIENCE) as restart:
+                for row in range(len(operands[0])):
+                    restart()
+                    try:
+                        for number, value in self._run(operands, row):
+                            if number not in originals:
+                                originals[number] = operands[number].copy()
+                            operands[number][row] = value
+                    except BdbQuit:
+                        raise
+                    except Exception as error:
+                        raise_if_the_programs(error)  # As from a signal handler.
+        except Overdue:
+            self._is_endless = True
         finally:
-            for n in arrays:
-                if values[n].tobytes() != before[n]:  # An input may be in read-only memory.
-                    borrowed[n][...] = values[n]
-            borrowed.clear()
+            filters.remove(_IGNORE_ALL)  # Among threads, catch_warnings could leave it in.
+            for number, original in reversed(originals.items()):
+                operands[number][...] = original
+        if self._is_endless:
+            code = self._function.__code__
+            place = code.co_filename, code.co_firstlineno
+            message = (
+                f"{code.co_name} ran for {PATIENCE:g} s as Python, so coverage and debuggers no "
+                "longer see it; give it less to do, or look for a loop that ends only when compiled"
+            )
+            with suppress(ConfigWarning):  # As an error, it would cost the program its result.
+                warnings.warn_explicit(message, ConfigWarning, *place)
 
-    return call
+    def _run(self, operands: list[Any], row: int) -> list[tuple[int, Any]]:
+        """Call the function on copies of a row. Returns what it wrote, by the operand's number."""
+        values = [each[row].copy() for each in operands[: -1 if self._is_elementwise else None]]
+        if not self._native:  # Object mode passes Python's own numbers.
+            values = [v.item() if not v.ndim and v.dtype.kind in "biufc" else v for v in values]
+        result = self._function(*values)
+        if self._is_elementwise:
+            if result is None:  # NumPy would make it a NaN.
+                raise TypeError(f"{self._function.__name__} returned None")
+            return [(-1, np.asarray(result).astype(self.dtypes[-1]))]
+        arrays = ((n, each) for n, each in enumerate(values) if isinstance(each, np.ndarray))
+        # Only what changed, since an input may be in read-only memory.
+        return [(n, each) for n, each in arrays if each.tobytes() != operands[n][row].tobytes()]
+
+    def _operands(self, *pointers: int) -> list[Any]:
+        """View the operands of one call from NumPy as arrays, with a row for each use."""
+        starts, sizes, steps = (ctypes.cast(p, ctypes.POINTER(ctypes.c_ssize_t)) for p in pointers)
+        names = [*dict.fromkeys(name for core in self._cores for name in core)]
+        core_steps, operands = (steps[each] for each in count(len(self._cores))), []
+        for number, (core, dtype) in enumerate(zip(self._cores, self.dtypes, strict=True)):
+            shape = sizes[0], *(sizes[1 + names.index(name)] for name in core)
+            strides = steps[number], *(next(core_steps) for _ in core)
+            memory = {"data": (starts[number], False), "typestr": f"V{dtype.itemsize}"}
+            layout = {**memory, "shape": shape, "strides": strides, "version": 3}
+            array = np.asarray(SimpleNamespace(__array_interface__=layout)).view(dtype)
+            if isinstance(self._types[number], types.Array) and not core:
+                array = array[:, None]  # A scalar that is declared as an array.
+            operands.append(array.view(np.recarray) if dtype.names else array)
+        return operands
 
 
-def passable(numba_type: Any) -> Any:
-    """Return the type under which an argument is passed to a trampoline.
-
-    Only an array of records changes. Object mode makes an array's dtype from the name of its
-    element type, which fails for a record. So the array is passed as the first byte of each record,
-    and `_typed` views it as records again.
-    """
-    if not isinstance(getattr(numba_type, "dtype", None), types.Record):
-        return numba_type
-    record = copy(numba_type.dtype)
-    record.name = "uint8"
-    return numba_type.copy(dtype=record)
+def _is_traced() -> bool:
+    if sys.version_info >= (3, 12):
+        tools = {*range(6)} - {sys.monitoring.PROFILER_ID}
+        if any(map(sys.monitoring.get_tool, tools)):
+            return True
+    return sys.gettrace() is not None
 
 
-def _typed(array: Any, numba_type: Any) -> Any:
-    """Undo `passable`: view an array that a trampoline was passed as the kernel declares it."""
-    if not hasattr(numba_type.dtype, "fields"):
-        return array
-    dtype = np.dtype((np.record, as_dtype(numba_type.dtype)))  # Fields are attributes too.
-    shape, strides = (*array.shape, dtype.itemsize), (*array.strides, 1)
-    return np.lib.stride_tricks.as_strided(array, shape, strides).view(dtype)[..., 0]
+def _address_of(loop: Loop) -> int:
+    """Compile a C function that calls the loop. One from ctypes would swallow its exceptions."""
+    context, name = cpu_target.target_context, f"numbaconf_loop_{next(_numbers)}"
+    with global_compiler_lock:
+        library = context.codegen().create_library(name)
+        module, word = library.create_ir_module(name), cgutils.intp_t
+        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [word] * 4), name)
+        builder = ir.IRBuilder(function.append_basic_block())
+        python = context.get_python_api(builder)
+        gil = python.gil_ensure()
+        words = builder.ptrtoint(python.err_occurred(), word), *function.args
+        with python.err_push(keep_new=True):
+            arguments = [python.long_from_ssize_t(each) for each in words]
+            result = python.call_function_objargs(word(id(loop)).inttoptr(python.pyobj), arguments)
+            for each in (result, *arguments):
+                python.decref(each)
+        python.gil_release(gil)
+        builder.ret_void()
+        library.add_ir_module(module)
+        return int(library.get_pointer_to_function(name))

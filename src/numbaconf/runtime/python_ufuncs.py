@@ -1,133 +1,134 @@
-"""Makes `disable_jit` cover `vectorize` and `guvectorize`, which stock Numba compiles regardless.
+"""Makes `disable_jit` cover `vectorize` and `guvectorize`, without changing what they return.
 
-They stay real ufuncs, so broadcasting, casting and `reduce` are still NumPy's. But what Numba
-compiles for each signature is only a trampoline, in object mode, which calls the Python function.
+Numba compiles them as ever, with the `njit` functions that they call. Each loop that it gives to
+NumPy is then wrapped in one of `python_bodies`, which shows the Python function to a tracer.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from types import FunctionType
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, WeakSet
 
 from numbaconf.findings import ConfigWarning
+from numbaconf.patching.exceptions import raise_if_the_programs
 from numbaconf.patching.feature import Hook
 from numbaconf.patching.table import PYTHON_UFUNCS
 from numbaconf.startup import HOOK
 
-# The keys are the dispatchers of the ufuncs that were decorated while the JIT was off. A compiled
-# caller still needs real code, so each value holds what was compiled for those, by signature.
-_IN_PYTHON: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
-_TRAMPOLINE = "numbaconf_trampoline"
+_COVERED: WeakSet[Any] = WeakSet()  # The dispatchers of ufuncs decorated while the JIT was off.
+_BODIES: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()  # Their functions, by compiled library.
+_DECORATIONS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()  # What `jit` was asked, in vain.
+_JITTED: dict[Any, Any] = {}  # What it would have returned. Numba's types hold that only weakly.
+
+
+class _Uncompiled(NamedTuple):
+    """Stands for the result of a compile, where only Python can run a ufunc's function."""
+
+    signature: Any
+    library: Any
+    objectmode: bool = True
+
+    @property
+    def fndesc(self) -> Any:
+        """Numba asks for this to call the code from other code, which then cannot be compiled."""
+        raise import_module("numba").TypingError("it calls a ufunc that runs as Python")
 
 
 @cache
 def cover_ufuncs() -> None:
-    """From now on, a ufunc that is decorated while `disable_jit` is on runs as Python."""
+    """From now on, tracers see the lines of a ufunc that is decorated while `disable_jit` is on."""
     hooks: dict[str, Hook] = {
+        "jit": _note_decoration,
         "decorate": _note_if_jit_is_off,
-        "compile_body": _compile_trampoline,
-        "build_gufunc_loop": _build_gufunc_loop,
-        "build_parallel_loop": _build_parallel_loop,
-        "find_loop": _find_for_compiled_caller,
+        "compile": _compile,
+        "build_loop": _build_loop,
+        "build_builders_loop": _build_builders_loop,
     }
     HOOK.after_import("numba.np.ufunc", lambda _: PYTHON_UFUNCS.install(hooks))
 
 
-def _note_if_jit_is_off(original: Any, dispatcher: Any, *arguments: Any, **options: Any) -> None:
-    """Mark a new ufunc to run as Python, if `disable_jit` is on.
+def _note_decoration(original: Any, sigs: Any, **options: Any) -> Callable[[Any], Any]:
+    """Remember the signatures and options that `jit` drops, since they decide numbers too."""
 
-    `jit` also decides at decoration, so a ufunc agrees with the functions that it calls.
-    """
+    def decorate(function: Any) -> Any:
+        if (result := original(sigs, **options)(function)) is function:
+            _DECORATIONS[function] = original(None, **options | {"cache": False}), sigs
+        return result
+
+    return decorate
+
+
+def _note_if_jit_is_off(original: Any, dispatcher: Any, *arguments: Any, **options: Any) -> None:
     original(dispatcher, *arguments, **options)
     if import_module("numba.core.config").DISABLE_JIT:
-        _IN_PYTHON[dispatcher] = {}
+        _COVERED.add(dispatcher)
 
 
-def _compile_trampoline(original: Any, dispatcher: Any, options: Any, signature: Any) -> Any:
-    """Compile a trampoline for one signature, in place of a ufunc that runs as Python.
-
-    Like Numba's original, it returns the compile's result, the argument types and the return type.
-    """
-    if dispatcher not in _IN_PYTHON:
+def _compile(original: Any, dispatcher: Any, options: Any, signature: Any) -> Any:
+    """Compile a ufunc's signature. Returns the result, the argument types and the return type."""
+    if dispatcher not in _COVERED:
         return original(dispatcher, options, signature)
-    from numba.core import sigutils, types
-
-    from numbaconf.runtime.python_bodies import gufunc_call, passable, ufunc_call
-
-    arguments, returned = sigutils.normalize_signature(signature)
-    function = dispatcher.py_func
-    with import_module("numba.core.compiler_lock").global_compiler_lock:
-        if returned == types.void or any(isinstance(each, types.Array) for each in arguments):
-            returned, call = types.void, gufunc_call(function, arguments)
+    # A cache may not see an edit to a callee, which is a plain function now.
+    dispatcher.cache = import_module("numba.core.caching").NullCache()
+    try:
+        if options.get("forceobj"):  # Object mode is Python, and must not run twice.
+            result = _leave_to_python(dispatcher, signature)
         else:
-            returned = returned or _infer_return_type(function, arguments)
-            call = ufunc_call(function, arguments, returned)
-        trampoline = _trampoline(call, len(arguments))
-        compiled = _compile_alone(trampoline, list(map(passable, arguments)), force_pyobject=True)
-        dispatcher.overloads.setdefault(returned(*arguments), compiled)
-    return compiled, arguments, returned
+            with import_module("numba.core.compiler_lock").global_compiler_lock, _jit_enabled():
+                result = original(dispatcher, {**options, "nopython": True}, signature)
+    except Exception as error:  # As with a breakpoint() in it, which is what disable_jit is for.
+        raise_if_the_programs(error)
+        result, code = _leave_to_python(dispatcher, signature), dispatcher.py_func.__code__
+        message = (
+            f"Numba cannot compile {code.co_name} ({type(error).__name__}), so under disable_jit "
+            f"Python runs it, and its numbers may differ"
+        )
+        if (returned := str(result[2])) != "none":
+            message += f"; it returns {returned}"
+        warnings.warn_explicit(message, ConfigWarning, code.co_filename, code.co_firstlineno)
+    _BODIES[result[0].library] = dispatcher.py_func
+    return result
 
 
-def _trampoline(call: Callable[..., Any], count: int) -> Any:
-    """Make a function that passes on this many arguments. Numba's loops cannot call `*args`."""
-    names = ", ".join(f"a{number}" for number in range(count))
-    # A closure, since object mode looks for globals in the module that a function names.
-    function = eval(f"lambda call: lambda {names}: call({names})")(call)
-    function.__qualname__ = _TRAMPOLINE
-    return function
-
-
-def _compile_alone(function: Any, arguments: Sequence[Any], **chosen: bool) -> Any:
-    """Compile with no dispatcher, so that no cache can store the result or answer for it."""
-    from numba.core import compiler, registry, targetconfig
-
-    flags = compiler.Flags()
-    fixed = {"nrt": True, "no_cpython_wrapper": True, "error_model": "numpy"}
-    for name, value in {**fixed, **chosen}.items():
-        setattr(flags, name, value)
-    contexts = registry.cpu_target.typing_context, registry.cpu_target.target_context
-    with targetconfig.ConfigStack().enter(flags.copy()):
-        return compiler.compile_extra(*contexts, function, tuple(arguments), None, flags, {})
-
-
-def _infer_return_type(function: Any, arguments: Sequence[Any]) -> Any:
-    """Find the type that the compiled function would return, for a ufunc that declares none.
-
-    The values that it returns cannot tell us: `0 if x < 0 else x / 2` is a float for every `x`.
-    """
+def _leave_to_python(dispatcher: Any, signature: Any) -> Any:
+    """Do as `_compile` does, with no code. A ufunc that declares no return type gets a float."""
     import numpy
+    from numba.core import registry, sigutils, types
     from numba.np.numpy_support import as_dtype, from_dtype
 
-    try:
-        with _jit_enabled():
-            return _compile_alone(function, arguments, no_compile=True).signature.return_type
-    except Exception as error:  # As with a breakpoint() in it, which is what disable_jit is for.
-        guess = numpy.result_type(float, *map(as_dtype, arguments))
-        message = (
-            f"Numba cannot work out what {function.__name__} returns ({type(error).__name__}), so "
-            f"under disable_jit it returns {guess}; give it a signature to choose another type"
-        )
-        code = function.__code__
-        warnings.warn_explicit(message, ConfigWarning, code.co_filename, code.co_firstlineno)
-        return from_dtype(guess)
+    arguments, returned = sigutils.normalize_signature(signature)
+    if any(isinstance(each, types.Array) for each in arguments):
+        returned = types.void
+    returned = returned or from_dtype(numpy.result_type(float, *map(as_dtype, arguments)))
+    library = registry.cpu_target.target_context.codegen().create_library("empty")
+    result = _Uncompiled(returned(*arguments), library)
+    return dispatcher.overloads.setdefault(result.signature, result), arguments, returned
 
 
-@cache
 def _jitted(function: FunctionType) -> Any:
-    """Return a function's `njit` version, and keep it alive: Numba's types hold it only weakly."""
-    return import_module("numba").njit(function)
+    """Return what `jit` would have made of a function. One that we did not see counts as `njit`."""
+    if function not in _JITTED:
+        decorator, signatures = _DECORATIONS.get(function, (import_module("numba").njit, None))
+        _JITTED[function] = dispatcher = decorator(function)  # First, since it may call itself.
+        try:
+            for signature in signatures or ():
+                dispatcher.compile(signature)
+        except BaseException:
+            del _JITTED[function]
+            raise
+        dispatcher.disable_compile(bool(signatures))
+    return _JITTED[function]
 
 
 @contextmanager
 def _jit_enabled() -> Iterator[None]:
-    """Turn the JIT on for a while, and compile any plain function that is called as if `njit`.
+    """Turn the JIT on for a while, and have Numba take a plain function for its jitted self.
 
-    Under `disable_jit`, `njit` returned those functions as they were. The caller must hold the
-    compiler's lock.
+    The caller must hold the compiler's lock.
     """
     import numba
     from numba.core.registry import cpu_target
@@ -142,7 +143,8 @@ def _jit_enabled() -> Iterator[None]:
     def resolve_or_jit(value: Any) -> Any:
         try:
             return resolve(value)
-        except (ValueError, numba.TypingError):
+        except (ValueError, numba.TypingError) as error:
+            raise_if_the_programs(error)
             if not isinstance(value, FunctionType):
                 raise
             return resolve(_jitted(value))
@@ -155,46 +157,19 @@ def _jit_enabled() -> Iterator[None]:
         del context.resolve_value_type
 
 
-def _find_for_compiled_caller(original: Any, ufunc: Any, argument_types: Any) -> Any:
-    """Give real code to a caller that is still compiled, such as a `cfunc`."""
-    signature, compiled = original(ufunc, argument_types)
-    dispatcher = ufunc._dispatcher
-    is_compiling = import_module("numba.core.targetconfig").ConfigStack.top_or_none()
-    if signature is None or dispatcher not in _IN_PYTHON or not is_compiling:
-        return signature, compiled
-    native_code = _IN_PYTHON[dispatcher]
-    if signature not in native_code:
-        with _jit_enabled():
-            twin = type(dispatcher)(dispatcher.py_func, targetoptions=dispatcher.targetoptions)
-            native_code[signature] = twin.compile(signature)
-        ufunc._lower_me.libs.append(native_code[signature].library)
-    return signature, native_code[signature]
+def _build_builders_loop(original: Any, builder: Any, compiled: Any, *signature: Any) -> Any:
+    cores = [*builder.sin, *builder.sout] if hasattr(builder, "sin") else None
+    if cores and compiled.library in _BODIES:
+        builder.cache = False  # A gufunc's cached loop would hold its old body.
+    return _build_loop(partial(original, builder), compiled, *signature, cores=cores)
 
 
-def _build_gufunc_loop(
-    original: Any, function: Any, compiled: Any, *shapes: Any, **how: Any
-) -> Any:
-    """Build the loop that calls a gufunc's kernel, which for a trampoline differs in two ways.
+def _build_loop(original: Any, compiled: Any, *signature: Any, cores: Any = None) -> Any:
+    """Build a loop for NumPy. Returns its type numbers, its address, and what it needs alive."""
+    if compiled.library not in _BODIES:
+        return original(compiled, *signature)
+    from numbaconf.runtime.python_bodies import Loop
 
-    It stays out of every cache, as the loop of a `prange` does. And it sets a pending exception
-    aside, since NumPy goes on calling after the kernel has raised, and Python cannot run like that.
-    """
-    if compiled.fndesc.qualname != _TRAMPOLINE:
-        return original(function, compiled, *shapes, **how)
-    wrapper = import_module("numba.np.ufunc.wrappers")._GufuncObjectWrapper
-    loop = wrapper(function, compiled, *shapes, cache=False, is_parfors=True)
-    emit_call = loop.gen_loop_body
-
-    def emit_guarded_call(builder: Any, python_api: Any, *rest: Any) -> Any:
-        with python_api.err_push(keep_new=True):
-            return emit_call(builder, python_api, *rest)
-
-    loop.gen_loop_body = emit_guarded_call
-    return loop.build()
-
-
-def _build_parallel_loop(original: Any, builder: Any, *arguments: Any) -> Any:
-    """Run a parallel ufunc on the calling thread, where coverage tools and debuggers see it."""
-    if builder.nb_func not in _IN_PYTHON:
-        return original(builder, *arguments)
-    return type(builder).__base__.build(builder, *arguments)  # type: ignore[union-attr]
+    native = None if isinstance(compiled, _Uncompiled) else original(compiled, *signature)
+    loop = Loop(_BODIES[compiled.library], compiled, cores, native and native[1])
+    return [each.num for each in loop.dtypes], loop.address, (loop, native)

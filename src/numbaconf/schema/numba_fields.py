@@ -59,8 +59,8 @@ class NumbaFields(Fields):
 
     # Generated code
     disable_jit: bool = flag(
-        "Run decorated functions as plain Python. That includes ufuncs and gufuncs when numbaconf "
-        "applies the configuration; stock Numba still compiles those.",
+        "Run decorated functions as plain Python. Ufuncs and gufuncs are still compiled, but when "
+        "numbaconf applies the configuration, coverage and debuggers see their lines.",
         stage=Stage.FIRST_DECORATION,
     )
     boundscheck: bool | None = flag(
