@@ -176,9 +176,9 @@ class TestPrivacy:
         kinds = stat.S_ISDIR, stat.S_ISREG
         return [{mode & 0o777 for mode in modes if is_kind(mode)} for is_kind in kinds]
 
-    def test_every_folder_that_we_make_is_private(self, top):
+    def test_a_cache_that_we_make_is_private_but_not_the_way_to_it(self, top):
         assert self.fill(Store(None)) == self.fill(Store(top / "a/b")) == [{0o700}, {0o600}]
-        assert {(top / name).stat().st_mode & 0o777 for name in ("a", "a/b")} == {0o700}
+        assert [(top / name).stat().st_mode & 0o777 for name in ("a", "a/b")] == [0o775, 0o700]
         assert {*os.listdir(top / "a/b")} == {"numbaconf", *MARKS}
         assert os.listdir(top / "a") == ["b"]
 
@@ -212,7 +212,7 @@ class TestPrivacy:
         assert len(store.files()) == 2
 
     @as_root
-    @pytest.mark.parametrize("name", ["", "new"])
+    @pytest.mark.parametrize("name", ["", "new", "a/b"])
     def test_another_user_is_told_how_a_private_cache_can_be_shared(self, top, name):
         store = Store(top / name)
         self.fill(store)

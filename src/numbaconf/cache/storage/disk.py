@@ -74,14 +74,14 @@ def inherited_mode(path: Path) -> int:
     return system.stat(path.parent).st_mode & 0o075 | PRIVATE
 
 
-def make_folder(folder: Path, mode: int) -> bool:
-    """Make a folder, and privately any above it that are missing. Returns whether it is new."""
+def make_folder(folder: Path, mode: int, mode_above: int = PRIVATE) -> bool:
+    """Make a folder, and any above it that are missing. Returns whether it is new."""
     with tolerating(FileExistsError):
         with tolerating(FileNotFoundError):
             system.mkdir(folder, mode)
             return True
         if folder.parent != folder:
-            make_folder(folder.parent, PRIVATE)
+            make_folder(folder.parent, mode_above, mode_above)
         system.mkdir(folder, mode)
         return True
     return False

@@ -168,7 +168,8 @@ class Store:
         with tolerating(FileNotFoundError):
             self.check()
         if not self._is_default:
-            _make_marked_folder(parent, disk.PRIVATE)  # Numba's own files may land in it too.
+            # Numba's own files may land in it too. Those above it may lead to other users' caches.
+            _make_marked_folder(parent, disk.PRIVATE, mode_above=0o775)
             if _is_for_a_group(parent):
                 mode = disk.inherited_mode(self.folder)
         _make_marked_folder(self.folder, mode)
@@ -194,9 +195,9 @@ def _is_for_a_group(folder: Path) -> bool:
     return mode & (stat.S_ISGID | stat.S_IWGRP | stat.S_IWOTH) == stat.S_ISGID | stat.S_IWGRP
 
 
-def _make_marked_folder(folder: Path, mode: int) -> None:
+def _make_marked_folder(folder: Path, mode: int, mode_above: int = disk.PRIVATE) -> None:
     """Make a folder that git and backups pass over. One that exists is left as it is."""
-    if disk.make_folder(folder, mode):
+    if disk.make_folder(folder, mode, mode_above):
         for name, text in _MARKS.items():
             with disk.opened(folder / name, _NEW) as file:
                 disk.write_all(file, text)
