@@ -72,11 +72,15 @@ def test_a_tracer_sees_the_lines_and_changes_nothing():
         sys.settrace(trace)
         values = np.uint8([0, 200])
         print(mixed(np.uint8(2)), drain(values, np.ones(())), values, drain(values, np.ones(())))
-        with np.errstate(over="ignore"): print(sigmoid(-1000))
+        with np.errstate(over="ignore"): print(sigmoid(both := np.array([-1000.0, 0]), out=both))
         print(*sorted({*lines}))
     """
     done = python(TRACED + code)
-    assert done.stdout.splitlines() == ["18.0 2.0 [100 200] 2.0", "0.0", "drain flip mixed sigmoid"]
+    assert done.stdout.splitlines() == [
+        "18.0 2.0 [100 200] 2.0",
+        "[0.  0.5]",
+        "drain flip mixed sigmoid",
+    ]
     assert done.stderr.count("drain ran for 0.3 s as Python") == 1
 
 

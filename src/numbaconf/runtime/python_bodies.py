@@ -45,7 +45,7 @@ class Loop:
         self._types = [*signature.args, *([signature.return_type] if cores is None else [])]
         self._function, self._cores = function, cores or [()] * len(self._types)
         self._native, self._is_endless = native and _NATIVE(native), False
-        self._draws = native and "_random_state" in str(compiled.library._get_module_for_linking())
+        self._draws = native and "random_state" in str(compiled.library._get_module_for_linking())
         self.dtypes = [as_dtype(getattr(each, "dtype", each)) for each in self._types]
         self.address = _address_of(self)
 
