@@ -17,8 +17,8 @@ import traceback
 import numba
 
 import numbaconf
+import numbaconf.cache.function_cache
 import numbaconf.cache.hooks.installation
-import numbaconf.cache.lookup
 from numbaconf.runtime.runtime import RUNTIME
 
 

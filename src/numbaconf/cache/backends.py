@@ -16,9 +16,7 @@ class Backend(NamedTuple):
     models: Any
     typeof: Any
     rewrites: Any
-    declare: Callable[
-        [Any, str, Any], Any
-    ]  # Describes a function by context, symbol and signature.
+    declare: Callable[[Any, str, Any], Any]  # Makes a descriptor for a symbol and a signature.
 
 
 def _declare(_context: Any, symbol: str, signature: Any) -> Any:

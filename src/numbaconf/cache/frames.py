@@ -1,7 +1,7 @@
 """The stack of compiles that are under way, and the steps that each is seen to take.
 
 `cache.hooks` appends the steps. Besides those here, a step may be a guard with its
-answer, a resolution guard, or just the name of a topic that was touched.
+value, a resolution guard, or just the name of a topic that was touched.
 """
 
 import sys
@@ -22,12 +22,12 @@ class Frame:
     steps: list[Any] | None = None  # `None` while nothing is being recorded.
     is_numbas: bool = False
     is_wanted: bool = False  # Whether it, or a caller, has `cache=True`.
-    is_evaluating: bool = False  # Whether an entry's guards are being asked for it.
+    is_evaluating: bool = False  # Whether an entry's guards are being evaluated for it.
     arguments: tuple[Any, ...] = ()
     on_compiled: Callable[[Any], None] | None = None  # Takes the result.
     cleanup: ExitStack = field(default_factory=ExitStack)  # Runs however the compile ends.
     made: dict[Any, Any] = field(default_factory=dict)  # Its inner functions and its stencils.
-    winner: Any = None  # The template that answered the last call.
+    winner: Any = None  # The template that typed the last call.
     body: Any = None  # The dispatcher that it gave, if it is an overload.
     bodies: set[Any] = field(default_factory=set)  # Each one that an overload has given.
     emission: Any = None  # What a third-party code generator is emitting, while one runs.
@@ -71,7 +71,7 @@ FRAMES = _Frames()
 
 
 class Circular(BaseException):
-    """Asking needs the typing of the function that is being looked up, so it must be compiled.
+    """A guard needs the typing of the function that is being looked up, so it must be compiled.
 
     It is no `Exception`, so that Numba neither wraps it nor remembers it as a typing failure.
     """

@@ -18,8 +18,8 @@ def install(policy: Policy) -> None:
     def take_over(_module: ModuleType) -> None:
         if policy.fits_numba() and CACHE.is_supported:
             with policy.containing_faults():
+                from numbaconf.cache.function_cache import FunctionCache
                 from numbaconf.cache.hooks.installation import install  # These import Numba.
-                from numbaconf.cache.lookup import FunctionCache
 
                 install(functions := FunctionCache(policy))
                 HOOK.after_import("numba.cuda", lambda _: kernels.use(functions))

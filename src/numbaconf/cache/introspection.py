@@ -56,10 +56,10 @@ class Constants(NamedTuple):
 
 
 class ByReference(NamedTuple):
-    """Marks objects that an entry must find again, and whose content is described elsewhere.
+    """Marks objects that an entry must find again, and whose content is fingerprinted elsewhere.
 
     They are the outer variables, which object mode uses themselves, and the modules that a value
-    was taken from. Each must really be described: it replaces its like all through the entry, and
+    was taken from. Each must really be covered: it replaces its like all through the entry, and
     may be an object as common as `1`.
     """
 
@@ -69,7 +69,7 @@ class ByReference(NamedTuple):
 class KernelsReach(list[Any]):
     """A stencil's neighborhood that Numba has worked out from its kernel, and no user gave.
 
-    It appears in the middle of a compile, so it is the answer to a guard, and is in no name.
+    It appears in the middle of a compile, so it is a guard's value, and is in no key.
     """
 
 
@@ -194,7 +194,7 @@ def type_name(kind: Any) -> str:
 
 def fields_of(thing: Any) -> dict[str, Any]:
     """The attributes of one of Numba's types, but for what Numba notes on it as it compiles."""
-    if type(thing) is types.Function:  # Which of its templates answers is asked at each call.
+    if type(thing) is types.Function:  # Each call has a guard on which template wins.
         return {"typing_key": thing.typing_key}
     if isinstance(thing, types.BoundFunction):
         return {"typing_key": thing.typing_key, "this": thing.this}

@@ -1,6 +1,6 @@
-"""Answers Numba when it asks for a function's compiled code, and stores what it then compiles.
+"""Looks one function up: loads its entry if the guards hold, or else stores what Numba compiles.
 
-`Lookup.run` is the whole sequence. docs/architecture.md says why a hit is right.
+`Lookup.run` is the whole sequence. docs/cache-internals.md says why a hit is right.
 """
 
 import pickle
@@ -18,7 +18,7 @@ from numbaconf.cache.guards.extensions import EXTENSIONS
 from numbaconf.cache.guards.kinds import Source
 from numbaconf.cache.guards.manifest import Changed, Manifest
 from numbaconf.cache.guards.record import Record, record_of
-from numbaconf.cache.hooks.slots import Answer, Slot, load_with_numba
+from numbaconf.cache.hooks.slots import Slot
 from numbaconf.cache.keys import compilers
 from numbaconf.cache.keys.explanation import header_for, why_missed
 from numbaconf.cache.keys.fingerprint import digest_of, fingerprint
@@ -26,7 +26,6 @@ from numbaconf.cache.keys.key import Key, check_source, key_for
 from numbaconf.cache.options import Outcome
 from numbaconf.cache.policy import Policy
 from numbaconf.cache.serialize import machine_code
-from numbaconf.cache.serialize.machine_code import Library
 from numbaconf.cache.serialize.pickling import Known
 from numbaconf.cache.storage import locks
 from numbaconf.cache.storage.store import KEY_LENGTH, Address, Store
@@ -44,91 +43,8 @@ _WATCH_THE_COMPILER = (
     *("DUMP_OPTIMIZED", "DUMP_ASSEMBLY", "ANNOTATE", "HTML", "DIFF_IR", "TRACE"),
 )
 _SCRIPT = "__main__"
-
-
-class FunctionCache:
-    """The cache as `cache.hooks.slots` sees it. Each method runs under Numba's compiler lock."""
-
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
-        self.ufunc_counts: Counter[str] = Counter()  # How many ufuncs have had each name.
-        self.static_variables: set[str] = set()  # Those that belong to some function already.
-
-    def is_in_charge(self) -> bool:
-        return self.policy.mode is not None
-
-    def folder(self) -> str:
-        return str(self.policy.options.store.folder)
-
-    def fault(self, error: Exception) -> None:
-        self.policy.fault(error)
-
-    def loaded_as(self, library: Any) -> tuple[Any, ...]:
-        return BUILDS.get(library, Build()).loaded_as
-
-    def look_up(self, slot: Slot, signature: Any, frame: Frame) -> Any:
-        if self.policy.mode is None:
-            return self._leave_to_numba(slot, signature, frame)
-        slot.compiler.prepare()
-        with self.guarded():
-            return Lookup(self, slot, signature, frame).run()
-        frame.steps = frame.on_compiled = None  # After a fault, Numba just compiles.
-        return None
-
-    def look_up_wrapper(self, kernel: Any, layout: object) -> Answer:
-        """Load the loop around a ufunc's kernel. It calls a symbol, so it is filed under that."""
-        build = BUILDS.get(kernel)
-        if build is None or build.address is None or self.policy.mode in (None, "off"):
-            return None, None
-        address = build.address._replace(
-            function=digest_of(f"loop {build.address.function}"),
-            key=digest_of(ascii((build.address.key, layout))),
-        )
-
-        def save(library: Any) -> None:
-            with self.guarded():
-                self.write(address, {}, pickle.dumps(Library.of(library)))
-
-        for store in self.policy.options.stores:
-            with self.guarded():
-                if entry := store.read(address):
-                    return pickle.loads(entry[1]).load(), None
-        return None, save
-
-    def helper_compiled(self, frame: Frame, library: Any) -> None:
-        BUILDS[library] = build = Build()
-        with self.guarded(build):
-            build.record = record_of(frame.steps or [], library, (), {})
-
-    def write(self, address: Address, header: dict[str, Any], payload: bytes) -> None:
-        self.policy.options.store.write(address, header, payload, self.policy.options.max_size)
-        _log("saved to", self.policy.options.store.path(address))
-
-    @contextmanager
-    def guarded(self, build: Build | None = None) -> Iterator[None]:
-        """Keep a fault of the cache's from the program, and note it on the build that it spoils."""
-        try:
-            yield
-        except (Uncacheable, Unusable, Damaged) as error:
-            if build:
-                build.refusal = error.with_traceback(None)
-        except Exception as error:
-            self.policy.fault(error)
-
-    def _leave_to_numba(self, slot: Slot, signature: Any, frame: Frame) -> Any:
-        """Use Numba's own cache, and tell of what it does."""
-        loaded = load_with_numba(slot, signature)
-        frame.on_compiled = lambda result: slot.stock_cache.save_overload(signature, result)
-        if is_numbas(slot.function):
-            return loaded
-        if loaded is not None:
-            self.policy.tell(slot.function, signature, "hit", None)
-        elif slot.is_requested:
-            reason = "Numba's own cache has no entry for it"
-            self.policy.announce(slot.function, signature, "miss", reason)
-        else:
-            self.policy.announce(slot.function, signature, "off", NEVER_ASKED)
-        return loaded
+_UFUNC_COUNTS: Counter[str] = Counter()  # How many ufuncs in this process have had each key.
+_STATIC_VARIABLES: set[str] = set()  # Those that belong to some function already.
 
 
 class Lookup:
@@ -137,14 +53,14 @@ class Lookup:
     key: Key
     flags: Any
 
-    def __init__(self, cache: FunctionCache, slot: Slot, signature: Any, frame: Frame) -> None:
-        self._cache, self._policy = cache, cache.policy
+    def __init__(self, policy: Policy, slot: Slot, signature: Any, frame: Frame) -> None:
+        self._policy = policy
         self._slot, self._signature, self._frame = slot, signature, frame
         self._compiler = slot.compiler
         self._function = self._compiler.function
         self._build = Build()
         self._will_store = False
-        self._has_negative_entry = False  # Whether Numba has tried this name before, and moved on.
+        self._has_negative_entry = False  # Whether Numba has tried this key before, and moved on.
         self._tried: set[Address] = set()
         self._failure: str | None = None  # Why the likeliest entry was of no use.
         self._lock: locks.CompileLock | None = None
@@ -201,7 +117,7 @@ class Lookup:
         BUILDS[result.library] = Build(refusal=Uncacheable("its module is in cache.skip"))
 
     def _choose_key(self) -> None:
-        """Work out the name, and whether there is to be an entry. Raises `Uncacheable`."""
+        """Work out the key, and whether there is to be an entry. Raises `Uncacheable`."""
         frame = self._frame
         frame.arguments = compilers.split_signature(self._signature)[0]
         self.flags = self._compiler.flags()
@@ -213,8 +129,8 @@ class Lookup:
         )
         if self._compiler.is_a_ufunc:
             # Loops are named after their kernel, so two ufuncs must not share one.
-            self._cache.ufunc_counts[self.key.digest] += 1
-            count = self._cache.ufunc_counts[self.key.digest]
+            _UFUNC_COUNTS[self.key.digest] += 1
+            count = _UFUNC_COUNTS[self.key.digest]
             self.key = self.key._replace(digest=digest_of(f"{self.key.digest} {count}"))
         # No guard covers what Numba's own Python does with an opaque value in a closure.
         is_covered = not (frame.is_numbas and any(self.key.opaque.values()))
@@ -241,7 +157,7 @@ class Lookup:
                 yield store, self._address(script)
 
     def _load_any(self) -> Any:
-        """Load the first entry with this name whose guards all get their old answers."""
+        """Load the first entry with this key whose guards all have their expected values."""
         for frame in FRAMES.stack[:-1]:
             if frame.is_evaluating and (frame.owner, frame.arguments) == self._request:
                 raise Circular(frame)
@@ -284,7 +200,7 @@ class Lookup:
             self._has_negative_entry = True
             return None
         manifest, code = pickle.loads(entry[1])
-        if not self._cache.static_variables.isdisjoint(manifest.static_variables):
+        if not _STATIC_VARIABLES.isdisjoint(manifest.static_variables):
             raise Unusable("its shared or static memory belongs to an identical function")
         known = Known(self.key.links)
         with self._frame.evaluating(), as_the_caller(self._function, self._frame):
@@ -321,8 +237,8 @@ class Lookup:
         if not self._frame.is_numbas and compilers.is_a_failed_attempt(
             error, len(FRAMES.stack) > 1
         ):
-            with self._cache.guarded():
-                self._cache.write(self._address(identity="0" * 40), {}, b"")
+            with guarded(self._policy):
+                write_entry(self._policy, self._address(identity="0" * 40), {}, b"")
 
     def _why_missed(self) -> str:
         if self._frame.is_numbas or self._failure:
@@ -351,7 +267,7 @@ class Lookup:
         if build.refusal and not self._frame.is_numbas:
             return
         build.refusal = None
-        with self._cache.guarded(build):
+        with guarded(self._policy, build):
             self._save(result)
         if build.refusal and self._will_store:
             self._tell("off", f"it cannot be cached because {build.refusal}")
@@ -383,7 +299,7 @@ class Lookup:
             code = known.dumps(self._compiler.pack(result, known))
             address = self._address(identity=manifest.identity(self.key.digest))
             header = header_for(self.key, format_signature(self._signature))
-            self._cache.write(address, header, pickle.dumps((manifest, code)))
+            write_entry(self._policy, address, header, pickle.dumps((manifest, code)))
             self._build.address = address
             return record.callees
 
@@ -398,7 +314,7 @@ class Lookup:
     def _register(self, result: Any, record: Record, manifest: Manifest) -> None:
         """Give callers what they need of this function: its record, or its identity."""
         BUILDS[result.library] = self._build
-        self._cache.static_variables.update(manifest.static_variables)
+        _STATIC_VARIABLES.update(manifest.static_variables)
         if self._frame.is_numbas:
             self._build.record = record
         else:
@@ -411,6 +327,23 @@ class Lookup:
     def _tell(self, outcome: Outcome, reason: str | None) -> None:
         if not self._frame.is_numbas:
             self._policy.tell(self._function, self._signature, outcome, reason)
+
+
+@contextmanager
+def guarded(policy: Policy, build: Build | None = None) -> Iterator[None]:
+    """Keep a fault of the cache's from the program, and note it on the build that it spoils."""
+    try:
+        yield
+    except (Uncacheable, Unusable, Damaged) as error:
+        if build:
+            build.refusal = error.with_traceback(None)
+    except Exception as error:
+        policy.fault(error)
+
+
+def write_entry(policy: Policy, address: Address, header: dict[str, Any], payload: bytes) -> None:
+    policy.options.store.write(address, header, payload, policy.options.max_size)
+    _log("saved to", policy.options.store.path(address))
 
 
 def _log(event: str, path: object) -> None:

@@ -95,7 +95,7 @@ class Kernel(NamedTuple):
         if links.files or bare.needs_cudadevrt:
             bare._linking_files, bare._cubin_cache, bare._linkerinfo_cache = set(), {}, {}
         state = {**kernel._reduce_states(), "codelibrary": None, "extensions": None}
-        if not kernel.debug:  # Only then are exceptions reported, and their files in the name.
+        if not kernel.debug:  # Only then are exceptions reported, and their files in the key.
             state["call_helper"] = None
         return cls(owner, state, bare._reduce_states(), bare._ltoir_cache, links)
 

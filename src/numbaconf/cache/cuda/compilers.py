@@ -108,7 +108,7 @@ def _options_of(function: Any) -> list[Any]:
     return sorted(each for each in function.targetoptions.items() if each[0] != "extensions")
 
 
-# Below, the parts of numba-cuda's objects. They answer to those of Numba's in `anatomy`.
+# Below, the parts of numba-cuda's objects. `cache.introspection` has those of Numba's.
 
 
 @introspection.parts_of_callable.register(CUDADispatcher)

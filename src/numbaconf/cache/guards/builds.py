@@ -13,9 +13,9 @@ from numbaconf.cache.storage.store import Address
 class Build:
     """How one library of machine code came to be in this process.
 
-    A third-party function has an `identity`, a digest of its name and its answers, and so answers
-    for itself when it is called. Numba's own functions and helpers have a `record` instead, which
-    their callers take over, so that a hit need not load them.
+    A third-party function has an `identity`, a digest of its key and its guards' values, and so
+    stands for itself when it is called. Numba's own functions and helpers have a `record` instead,
+    which their callers take over, so that a hit need not load them.
     """
 
     identity: str | None = None

@@ -13,7 +13,7 @@ from numbaconf.cache.frames import Circular, Frame
 
 @contextmanager
 def as_the_caller(function: Any, frame: Frame) -> Iterator[None]:
-    """Put a function on Numba's stack of those being typed, while its guards are asked."""
+    """Put a function on Numba's stack of those being typed, while its guards are evaluated."""
     descriptor = backends.current().descriptor
     stack, target = descriptor.typing_context.callstack, descriptor.target_context.target
     if stack.match(function, frame.arguments):

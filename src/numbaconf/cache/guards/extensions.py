@@ -66,7 +66,7 @@ class Extensions:
         self._copies: dict[int, dict[Any, Any]] = {}
 
     def typers_for(self, topic: str) -> list[type]:
-        """The third-party typing templates that may answer a call or an attribute."""
+        """The third-party typing templates that may type a call or an attribute."""
         general = self._typers[_ANY_ATTRIBUTE] if topic.startswith(".") else []
         return self._typers[topic] + [each for each in general if _may_resolve(each, topic[1:])]
 
@@ -197,7 +197,7 @@ def _belongs_to_its_topic(registration: Registration) -> bool:
 
 
 def _may_resolve(template: Any, name: str) -> bool:
-    """Whether an attribute template that is not for one name may answer for this one."""
+    """Whether an attribute template that is not for one name may resolve this one."""
     has_methods = any(each.startswith("resolve_") for each in vars(template))
     is_particular = has_methods and template.generic_resolve is NotImplemented
     return not is_particular or hasattr(template, f"resolve_{name}")

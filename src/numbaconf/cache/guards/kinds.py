@@ -1,7 +1,7 @@
-"""What a compile had to find out from third-party code, in a form that can be asked again.
+"""The guards: each thing that a compile had to find out from third-party code.
 
-A guard is asked again by making the same call into Numba, with the hooks of `cache.hooks`
-listening, so an answer is worked out by one piece of code both times.
+A guard is evaluated by making the same call into Numba, with the hooks of `cache.hooks`
+listening, so its value is worked out by one piece of code both times.
 """
 
 from dataclasses import dataclass, field
@@ -49,22 +49,22 @@ class Guard:
 
     @property
     def label(self) -> str:
-        """What a user would call the thing whose answer has changed."""
+        """What a user would call the thing whose value has changed."""
         raise NotImplementedError
 
     def trigger(self) -> None:
-        """Do what the compile did, so that a hook notes the answer."""
+        """Do what the compile did, so that a hook notes the value."""
         raise NotImplementedError
 
     def evaluate(self) -> Any:
-        """The answer in this process, now."""
+        """The value in this process, now."""
         with FRAMES.stack[-1].evaluating() as steps:
             try:
                 self.trigger()
             except Exception as error:  # The hook has noted the failure, as it did in the compile.
                 raise_if_the_programs(error)
         expected = (step.value for step in steps if type(step) is Observed and step.guard == self)
-        return next(expected, "Numba answers by itself")
+        return next(expected, "Numba resolves it by itself")
 
 
 @dataclass(eq=False, repr=False)
@@ -240,7 +240,7 @@ class TypeFor(Guard):
 class InnerFunction(Guard):
     """Which jitted function stands for a lambda or an inner function that is passed on?
 
-    Numba makes a new one in each compile. So does asking, and later guards are about that.
+    Numba makes a new one in each compile. So does this guard, and later guards are about that.
     """
 
     outer: FunctionType
@@ -269,7 +269,7 @@ class InnerFunction(Guard):
 class Reach(Guard):
     """Which neighborhood has Numba worked out for a stencil so far?
 
-    A serial call works one out and leaves it on the stencil, and so does asking for that call. A
+    A serial call works one out and leaves it on the stencil, and so does that call's guard. A
     parallel call uses what has been left, and may come to another result by itself.
     """
 
@@ -366,7 +366,7 @@ class Registrations(Guard):
 
 
 class Observed(NamedTuple):
-    """A step: a guard, with the answer that the compile got."""
+    """A step: a guard, with the value that the compile got."""
 
     guard: Guard
     value: Any

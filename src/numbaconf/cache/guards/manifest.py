@@ -19,7 +19,7 @@ from numbaconf.cache.serialize.pickling import Known
 
 
 class Changed(Unusable):
-    """A guard has another answer than the entry's. The message says which."""
+    """A guard has another value than the entry expects. The message says which."""
 
 
 class _Expectation(NamedTuple):
@@ -27,7 +27,7 @@ class _Expectation(NamedTuple):
     digest: str
 
     def check(self, record: Record, known: Known) -> None:
-        """Ask the guard, and add it to a record. Raises `Changed` if it has another answer."""
+        """Evaluate the guard, and add it to a record. Raises `Changed` if it has another value."""
         guard, earlier = known.loads(self.guard), set(record.callees)
         with suppress(Uncacheable):
             if digest_with_links(record.note(guard, guard.evaluate()), known) == self.digest:
@@ -63,7 +63,7 @@ class Manifest(NamedTuple):
 
     @classmethod
     def of(cls, record: Record, known: Known, static_variables: list[str]) -> "Manifest":
-        """Store a record. `known` starts as the links of the name, and grows with each answer."""
+        """Store a record. `known` starts as the links of the key, and grows with each value."""
         steps: list[_Expectation | _Resolutions] = []
         stored_already: set[Resolution] = set()
 
@@ -84,7 +84,7 @@ class Manifest(NamedTuple):
             if not isinstance(step, Guard):
                 later_resolutions |= store_resolutions(step - later_resolutions)
             elif not (isinstance(step, Source) and step.function is known.objects[1]):
-                try:  # The function's own source is left out, as its name covers that.
+                try:  # The function's own source is left out, as its key covers that.
                     store(step)
                 except Uncacheable:
                     later_guards.append(step)
@@ -110,10 +110,10 @@ class Manifest(NamedTuple):
         """Whether another compile would differ, in a static variable or a copy of a class."""
         return bool(self.static_variables) or any(map(constants.is_a_copy, self.pickles))
 
-    def identity(self, name: str) -> str:
+    def identity(self, key: str) -> str:
         """A digest that is equal only for code that does the same, and holds the same pickles."""
         expected = [each.digest for each in self.steps if isinstance(each, _Expectation)]
-        return digest_of(ascii((name, expected, sorted(self.pickles), self.static_variables)))
+        return digest_of(ascii((key, expected, sorted(self.pickles), self.static_variables)))
 
     def replay(self, known: Known, flags: Any, with_resolutions: bool) -> Record:
         """Take each step again, in order. Raises `Changed` at the first that ends otherwise.
@@ -150,10 +150,10 @@ class Manifest(NamedTuple):
 
 
 def _storable_forms(guard: Guard, record: Record, known: Known) -> list[Guard]:
-    """The guards to store in place of one whose subject was not known when it was asked.
+    """The guards to store in place of one whose subject was not known when the compile met it.
 
     Most are simply tried again. But Numba also reads the source of functions that no other process
-    could find. If it copied one from a known function, that function's source is asked for instead,
+    could find. If it copied one from a known function, that function's source is guarded instead,
     and so are any other globals that the copy was given. If Numba or a low-level extension
     generated it, nothing is stored for it, since the guards about its generator cover it.
     """

@@ -22,21 +22,20 @@ from numbaconf.patching.snapshots import LARGEST_ARRAY
 
 @dataclass(eq=False, repr=False)
 class Record:
-    """All that one piece of machine code depends on, besides its name."""
+    """All that one piece of machine code depends on, besides its key."""
 
-    expected: dict[Guard, Fingerprint] = field(default_factory=dict)  # In the order of asking.
-    resolutions: dict[int, set[Resolution]] = field(
-        default_factory=dict
-    )  # By how many answers came first.
+    expected: dict[Guard, Fingerprint] = field(default_factory=dict)  # In the compile's order.
+    # By how many other guards came first.
+    resolutions: dict[int, set[Resolution]] = field(default_factory=dict)
     topics: set[str] = field(default_factory=lambda: {EVERYTHING})
     pickles: dict[bytes, Any] = field(default_factory=dict)
     warnings: dict[Any, Warned] = field(default_factory=dict)  # By category, text and place.
-    callees: set[Any] = field(default_factory=set)  # The libraries that the answers stand for.
+    callees: set[Any] = field(default_factory=set)  # The libraries that the guards stand for.
     inherited: set[Any] = field(default_factory=set)  # Those whose records are a part of this one.
     settings: Mapping[str, str] = field(default_factory=settings)
 
     def note(self, guard: Guard, value: Any) -> Fingerprint:
-        """Describe an answer and keep it. Raises `Uncacheable` if it contradicts an earlier one."""
+        """Keep a value's fingerprint. Raises `Uncacheable` if it contradicts an earlier one."""
         numbas: list[Any] = []
         found = fingerprint_as(guard.label, self._with_identities(value, numbas))
         self._keep(guard, found)
@@ -92,7 +91,7 @@ class Record:
             raise Uncacheable(f"{guard.label} changed while this process was compiling")
 
     def _with_identities(self, value: Any, numbas: list[Any]) -> Any:
-        """The answer, with each compiled function in it replaced by its identity.
+        """A guard's value, with each compiled function in it replaced by its identity.
 
         One of Numba's own has none. Its flags stand for it, and its library is added to `numbas`.
         """
@@ -115,7 +114,7 @@ def record_of(
 ) -> Record:
     """The record of a compile that has just made a library. Raises `Uncacheable`.
 
-    `links` and `opaque` are those of the function's name.
+    `links` and `opaque` are those of the function's key.
     """
     record, typed, made = Record(), [], [library]
     for step in steps:
@@ -164,7 +163,7 @@ def _is_a_third_party_type(subject: Any) -> bool:
 
 
 def _refuse_constants(typed: list[Any], opaque: list[tuple[str, tuple[Any, ...]]]) -> None:
-    """Raise `Uncacheable` if the compile gave a type to a value that we cannot describe.
+    """Raise `Uncacheable` if the compile gave a type to a value that no fingerprint covers.
 
     `opaque` has those that it could have met, by label. They are matched by class, since a module
     may make up a new object each time that it is asked.

@@ -1,4 +1,4 @@
-"""The calls that Numba answered by itself, and the test of whether an extension now would."""
+"""Overload-resolution guards: would an extension now take over a call that Numba resolved?"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,10 +17,10 @@ from numbaconf.patching.provenance import cells_of, has_third_party_code
 
 
 class Resolution(NamedTuple):
-    """A step: a call or an attribute that Numba's own code answered, or that nothing did.
+    """A step: a call or an attribute that Numba's own code resolved, or that nothing did.
 
-    It would be slow to ask again, and Numba's release fixes the answer. But an extension may take
-    it over, so each extension that stands ahead of Numba's template is offered it.
+    It would be slow to resolve again, and Numba's release fixes the result. But an extension may
+    take it over, so each extension that stands ahead of Numba's template is tried on it.
     """
 
     topic: str
@@ -30,7 +30,7 @@ class Resolution(NamedTuple):
     winner: str | None  # The name of Numba's template.
 
     def is_taken_over(self) -> bool:
-        """Whether a third-party template would now answer before Numba's own."""
+        """Whether a third-party template would now accept it before Numba's own."""
         third_party = EXTENSIONS.typers_for(self.topic)
         if self.route == "attribute" and self.winner:
             overloads = overloads_of(typing_context(), self.arguments[0], self.topic[1:])

@@ -1,1 +1,1 @@
-"""Where the cache listens to Numba, and where it answers."""
+"""Where the cache listens to Numba, and where Numba asks it for code."""

@@ -1,4 +1,4 @@
-"""The hooks that note each call that Numba types, and who answered it.
+"""The hooks that note each call that Numba types, and which template resolved it.
 
 `cache.hooks` installs them. Each is given the frame on top, the method that it stands in
 for, and that method's own arguments. Its docstring says what Numba is doing when it runs.
@@ -77,9 +77,9 @@ def on_builtin_call(frame: Any, original: Any, context: Any, key: Any, args: Any
 def _note_call(
     frame: Any, start: int, callee: Any, route: Route, args: Any, kws: Any, winner: Any, result: Any
 ) -> None:
-    """Note a guard if third-party code answered, and otherwise a resolution guard.
+    """Note a guard if third-party code resolved a call, and otherwise a resolution guard.
 
-    A guard goes ahead of the steps that were taken to answer it, which may need its answer.
+    A guard goes ahead of the steps that were taken to resolve it, which may need its value.
     """
     call = Call.of(callee, args, kws, route)
     key = callee.typing_key if route == "function" else callee
@@ -115,7 +115,7 @@ def _with_defaults(signature: Any) -> tuple[Any, ...]:
 
 
 def on_template_won(frame: Any, original: Any, template: Any, signature: Any) -> Any:
-    """A template has answered a call. Numba asks only that one for its implementation's key."""
+    """A template has resolved a call. Numba asks only that one for its implementation's key."""
     frame.winner, frame.body = template, vars(template).get("_numbaconf_body")
     return original(template, signature)
 
@@ -176,7 +176,7 @@ def on_jitted_call(
         return signature
     finally:
         if isinstance(function, dispatcher.LiftedCode):
-            pass  # An objmode block, which the name of its function covers.
+            pass  # An objmode block, which the key of its function covers.
         elif is_numbas(function.py_func):
             flags = None if is_a_body else format_flags(compiler_for(function).flags())
             frame.steps += [Used(result.library, flags)] if result else []

@@ -14,7 +14,7 @@ from numbaconf.cache.policy import RECOMPILING
 from numbaconf.patching.exceptions import tolerating
 
 Saver = Callable[[Any], None]  # Takes what was compiled after a miss.
-Answer = tuple[Any, Saver | None]  # What was loaded, if anything.
+Loaded = tuple[Any, Saver | None]  # What was loaded, if anything.
 
 
 class Handler(Protocol):
@@ -31,7 +31,7 @@ class Handler(Protocol):
     def look_up(self, slot: "Slot", signature: Any, frame: Frame) -> Any:
         """The compiled function, or `None` after making the frame ready for a compile."""
 
-    def look_up_wrapper(self, kernel: Any, layout: object) -> Answer: ...
+    def look_up_wrapper(self, kernel: Any, layout: object) -> Loaded: ...
 
     def helper_compiled(self, frame: Frame, library: Any) -> None:
         """A lowering has had a Python function compiled, which no dispatcher holds."""

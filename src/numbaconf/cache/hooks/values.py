@@ -78,7 +78,7 @@ def _parts_of_template(template: Any) -> tuple[Any, ...]:
 def on_assigned_attribute(
     frame: Any, original: Any, context: Any, kind: Any, name: str, value: Any
 ) -> Any:
-    """An attribute is assigned. The same templates type a read, so note who would answer one."""
+    """An attribute is assigned. The same templates type a read, so note which would resolve one."""
     with suppress(errors.NumbaError):
         context.find_matching_getattr_template(kind, name)
     return original(context, kind, name, value)

@@ -1,4 +1,4 @@
-"""Says why a function has no entry under its present name, by comparing it with earlier names."""
+"""Says why a function has no entry under its present key, by comparing that with earlier keys."""
 
 from collections.abc import Iterable, Mapping
 from types import FunctionType

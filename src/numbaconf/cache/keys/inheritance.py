@@ -9,7 +9,7 @@ from numba.parfors import parfor
 
 
 class Inheritance(NamedTuple):
-    """The state of the compiler at a call. A guard about that call is asked in the same."""
+    """The state of the compiler at a call. A guard about that call is evaluated in the same."""
 
     flags: Any  # The caller's, if any. A callee takes some of them, such as fastmath.
     is_in_a_parallel_loop: bool  # Numba then compiles a parallel callee as a serial one.

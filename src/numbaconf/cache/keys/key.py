@@ -1,4 +1,4 @@
-"""An entry's name: all that is known about a compile before any of it has run."""
+"""The cache key: all that is known about a compile before any of it has run."""
 
 from functools import cache
 from pathlib import Path
@@ -16,10 +16,10 @@ from numbaconf.cache.serialize.pickling import Known
 from numbaconf.cache.storage import disk
 
 SIGNATURE, CODE, SETTING = "the signature", "the code", "the setting "
-LINKED_TO = "@"  # In an ingredient, it stands between the content and the objects.
+LINKED_TO = "@"  # In a component, it stands between the content and the objects.
 
 # The attributes of numba.config that cannot change what is compiled for the CPU. Every other one
-# is in the name, also one that a later release adds.
+# is in the key, also one that a later release adds.
 _HARMLESS = {
     *("CACHE_DIR", "CACHE_LOCATOR_CLASSES", "DEBUG_CACHE", "FUNCTION_CACHE_SIZE", "CHROME_TRACE"),
     *("NUMBA_NUM_THREADS", "NUMBA_DEFAULT_NUM_THREADS", "THREADING_LAYER"),
@@ -42,7 +42,7 @@ class Key(NamedTuple):
 
 
 def key_for(compiler: Compiler, signature: Any, flags: Any, release: str) -> Key:
-    """The name of the entries for one signature of a function. Raises `Uncacheable`."""
+    """The key of the entries for one signature of a function. Raises `Uncacheable`."""
     fixed = {
         "the release of numbaconf": (release, _own_source()),
         **compiler.platform(),
@@ -65,7 +65,7 @@ def key_for(compiler: Compiler, signature: Any, flags: Any, release: str) -> Key
 
 
 def check_source(key: Key, function: FunctionType, flags: Any) -> None:
-    """Raise `Uncacheable` if a function no longer reads what it did when it was named."""
+    """Raise `Uncacheable` if a function no longer reads what it did when its key was made."""
     known = Known(key.links)
     for label, value in source_of(function, with_place=flags.debuginfo).items():
         if digest_with_links(fingerprint_as(label, value), known) != key.components.get(label):
@@ -84,7 +84,7 @@ def settings() -> dict[str, str]:
 
 
 def fingerprint_as(label: str, value: object) -> Fingerprint:
-    """Describe a value, or raise `Uncacheable` with a message that starts with its label."""
+    """Fingerprint a value, or raise `Uncacheable` with a message that starts with its label."""
     try:
         return fingerprint(value)
     except Uncacheable as error:

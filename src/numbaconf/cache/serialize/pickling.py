@@ -1,6 +1,6 @@
 """Pickles Numba's types and the like, so that another process gets its own objects back.
 
-An object that the entry's name or one of its answers led to is *known*, and is stored as its
+An object that the entry's key or one of its guards led to is *known*, and is stored as its
 position among those. Any other function or class is stored by its importable name, or cannot be
 stored: it is never copied. Loading imports no package that the program has not imported itself.
 """
