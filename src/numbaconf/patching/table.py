@@ -64,6 +64,14 @@ PYTHON_UFUNCS = Feature(
     needs={"numba": "_helperlib", f"{_CORE}.codegen": "CPUCodeLibrary._get_module_for_linking"},
 )
 
+FIRST_DECORATION = Feature(
+    "starting late",
+    "importing Numba takes a little longer",
+    Patch("decorate", f"{_CORE}.dispatcher", "Dispatcher.__init__"),
+    Patch("decorate", f"{_CORE}.ccallback", "CFunc.__init__"),
+    Patch("decorate", f"{_UFUNC}.ufuncbuilder", "UFuncDispatcher.__init__"),
+    needs={f"{_CORE}.registry": "CPUTarget._toplevel_target_context"},
+)
 SNAPSHOTS = Feature(
     "keeping a function's globals",
     "a function that is compiled again reads its globals again",
@@ -349,7 +357,7 @@ KERNEL_SLOTS = {
 
 OF_NUMBA = (
     *(NUMBAS_PARSING, COMPILER_LOCK, STAGES, THREAD_POOL, PYTHON_UFUNCS, OPENMP_START, COMPILES),
-    *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, SNAPSHOTS, CACHE),
+    *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, FIRST_DECORATION, SNAPSHOTS, CACHE),
 )
 OF_NUMBA_CUDA = (
     *(KERNEL_COMPILES, DEVICE_FUNCTION_COMPILES, STOCK_CACHES[f"{_CUDA}.core.caching"]),
