@@ -26,10 +26,10 @@ with tempfile.TemporaryDirectory() as folder:
     file = Path(folder, ".numba_config.yaml")
     os.environ["NUMBACONF_FILE"] = str(file)
 
-    file.write_text("isolate_cache: true\nboundscheck: false\n")
+    file.write_text("boundscheck: false\n")
     numbaconf.reload_config()
     report()
 
-    file.write_text("isolate_cache: true\nboundscheck: true\n")
+    file.write_text("boundscheck: true\n")
     print(numbaconf.reload_config())
     report()

@@ -41,7 +41,7 @@ def test_settings_hold_for_one_test():
         """,
         "test_it.py",
     )
-    output = run_pytest("-W", "error:warning[stale-cache]", check=False).stdout
+    output = run_pytest(check=False).stdout
     assert "4 passed" in output
     assert "2 errors" in output
     assert "NUMBA_NUM_THREADS cannot change in this process" in output

@@ -9,5 +9,5 @@ threads: {total: auto}
 cuda:
   device_order: PCI_BUS_ID
 profiles:
-  ci: {boundscheck: true, isolate_cache: true}
+  ci: {boundscheck: true}
   cluster: {threads: {blas: 1}}

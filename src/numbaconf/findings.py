@@ -48,6 +48,7 @@ class Edit(NamedTuple):
     text: str
     reads_as: str = ""  # The name or value that the file's reader must then find there.
     checked: int = 0  # The hash of the text in which the fault was found.
+    removes: str = ""  # The name of a setting or rule, if the edit takes that out of the file.
 
 
 @dataclass(frozen=True, slots=True)

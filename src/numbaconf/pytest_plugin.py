@@ -48,8 +48,8 @@ def pytest_report_header(config: pytest.Config) -> list[str]:
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
     """In one of xdist's workers, hand what was compiled to the process that reports."""
-    if hasattr(session.config, "workeroutput") and (done := _compilations()) is not None:
-        session.config.workeroutput[_FROM_WORKERS] = list(map(tuple, done))
+    if hasattr(session.config, "workeroutput"):
+        session.config.workeroutput[_FROM_WORKERS] = list(map(tuple, _compilations()))
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -59,11 +59,11 @@ def pytest_testnodedown(node: Any) -> None:
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    """Under a cache mode, end with a line of hits and misses. With -v, list the misses too."""
-    own, workers = _compilations(), getattr(config, _FROM_WORKERS, None)
-    if own is None and workers is None:
+    """If the cache was used, end with a line of hits and misses. With -v, list the misses too."""
+    of_workers = (numbaconf.Compilation(*row) for row in getattr(config, _FROM_WORKERS, ()))
+    done = [*_compilations(), *of_workers]
+    if all(each.cache == "off" for each in done):
         return
-    done = [*(own or ()), *(numbaconf.Compilation(*row) for row in workers or ())]
     misses = [each for each in done if each.cache != "hit"]
     if config.getoption("verbose") > 0:
         for each in misses:
@@ -76,12 +76,9 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
     )
 
 
-def _compilations() -> list[numbaconf.Compilation] | None:
-    """What this process has compiled or loaded, or `None` if it has never had a cache mode."""
-    if "numbaconf.runtime.code_cache" not in sys.modules:
-        return None
-    done = numbaconf.compilations()
-    return done if done or numbaconf.current().values["NUMBACONF_CACHE_MODE"] else None
+def _compilations() -> list[numbaconf.Compilation]:
+    """What this process has compiled or loaded, without importing anything to find out."""
+    return numbaconf.compilations() if "numbaconf.runtime.compilations" in sys.modules else []
 
 
 def _profile_in_environment() -> bool:
@@ -99,13 +96,10 @@ def numba_config() -> Iterator[Callable[..., numbaconf.Config]]:
     overridden: set[str] = set()
 
     def apply(**settings: Any) -> numbaconf.Config:
-        from numbaconf.config.isolation import CODE_CHANGING, ISOLATE
         from numbaconf.config.stack import texts_for
 
         try:
             variables = texts_for(settings).keys()
-            if variables & CODE_CHANGING.keys() and ISOLATE not in variables:
-                settings["isolate_cache"] = True  # A warm cache must not defeat the test.
             blocks.enter_context(numbaconf.override(**settings))
         except numbaconf.ConfigError as error:
             message = "\n".join(f"{each.message}; {each.help}" for each in error.findings)

@@ -104,10 +104,9 @@ def test_clear_finds_what_numba_really_writes():
 
 
 @needs_access_times
-@pytest.mark.parametrize("isolating", [False, True])
-def test_prune(isolating):
-    profiles = "profiles: {ci: {isolate_cache: true}}" if isolating else "cache: {max_size: 2500}"
-    write(f"cache_dir: c\n{profiles}")
+@pytest.mark.parametrize(("max_size", "fitting"), [(2500, 2), (9000, 3)])
+def test_prune(max_size, fitting):
+    write(f"cache_dir: c\ncache: {{max_size: {max_size}}}")
     store = Store(Path("c"))
     entries = [put(store, "umap", age, age=age) for age in (0, 1, 2, 40)]
     aged(f"{entries[0]}.0123456789abcdef.tmp", 1)
@@ -115,7 +114,7 @@ def test_prune(isolating):
     recent = aged(f"c/{NUMBAS}/new.f-1.py311.nbi", 1)
     isolated = aged(f"c/isolated-0123456789ab/{NUMBAS}/m.f-1.py311.nbi", 1)
     config("cache", "prune", "--yes")
-    kept = [*entries[:2], recent, *([entries[2], isolated] if isolating else [])]
+    kept = [*entries[:fitting], recent, isolated]
     assert left() == {path.absolute() for path in kept}
 
 
@@ -131,8 +130,8 @@ def test_doctor_names_the_folders_that_numba_then_uses():
 
 
 @needs_modes
-def test_doctor_tries_our_folder_under_a_mode():
-    write("cache_dir: c\ncache: {mode: all}\nisolate_cache: true")
+def test_doctor_tries_our_folder_where_the_file_applies():
+    write("cache_dir: c\nactivate: true")
     folder = put(Store(Path("c")), "umap", 1).parents[3]
     report = doctor()
     assert (in_use(report), report["findings"]) == ({"numbaconf": str(folder)}, [])

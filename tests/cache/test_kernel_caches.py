@@ -1,4 +1,4 @@
-"""Under a mode, no CUDA package uses its own cache, which would serve an old kernel."""
+"""When a CUDA package keeps its own cache, and that it is then kept apart by settings."""
 
 import json
 import os
@@ -15,7 +15,7 @@ PACKAGES = {
 }
 # Each import of `model` stands for a new run, since its functions start with no compiled code.
 PROGRAM = """
-    import sys, glob, pathlib, numbaconf
+    import sys, glob, pathlib, warnings, numbaconf
     sys.path.append(sys.argv[1])
     sys.dont_write_bytecode = True
     import no_gpu
@@ -40,10 +40,16 @@ PROGRAM = """
 
     with numbaconf.override(cache={"mode": "off"}):
         assert is_fresh(700001) and not pathlib.Path("__pycache__").exists()
-    assert is_fresh(700002)
-    assert not is_fresh(700003), "the package's own cache no longer needs to be kept away"
+    with numbaconf.override(cache={"mode": "numba"}):
+        assert is_fresh(700002)
+        assert not is_fresh(700003), "the package's own cache no longer needs to be kept away"
+        with numbaconf.override(boundscheck=False):
+            assert is_fresh(700003)
     before = their_files()
-    for value, mode in enumerate(["off", "requested", "all", "all"], 700004):
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: print(message)
+        assert is_fresh(700009) == (sys.argv[2] == "numba-cuda"), "by default"
+    for value, mode in enumerate(["off", "all", "all"], 700004):
         with numbaconf.override(cache={"mode": mode}):
             assert is_fresh(value), mode
     with numbaconf.override(cache={"mode": "off"}):
@@ -54,10 +60,11 @@ PROGRAM = """
 
 
 @pytest.mark.parametrize("package", PACKAGES)
-def test_a_kernel_follows_its_device_function_under_every_mode(package):
+def test_a_kernel_follows_its_device_function_wherever_our_cache_is_in_charge(package):
     if not PACKAGES[package]:
         pytest.skip("scripts/test.py --kernels installs it")
-    run(PACKAGES[package], write(PROGRAM, "main.py"), HERE)
+    done = run(PACKAGES[package], write(PROGRAM, "main.py"), HERE, package)
+    assert "Cannot cache" not in done.stdout
     assert json.loads(config("cache", "info", ".", "--format", "json").stdout)["numba"]["files"]
     config("cache", "clear", ".", "--yes")
     assert not [*Path("__pycache__").iterdir()]

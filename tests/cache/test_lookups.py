@@ -22,7 +22,7 @@ TWO = """
         ("all", ["hit", "hit"], 0),
         ("requested", ["hit", "off"], 0),
         ("off", ["off", "off"], 0),
-        (None, ["hit", "off"], 2),
+        ("numba", ["hit", "off"], 2),
     ],
 )
 def test_modes(start, store, mode, outcomes, numbas_files):
@@ -33,8 +33,9 @@ def test_modes(start, store, mode, outcomes, numbas_files):
     assert store.exists() == (mode in ("all", "requested"))
 
 
-def test_without_a_mode_nothing_of_the_cache_is_imported():
-    code = "import numbaconf, numba, sys; numbaconf.reload_config(); print(*sys.modules)"
+def test_nothing_of_our_cache_is_imported_while_numbas_is_in_charge():
+    write("cache: {mode: numba}")
+    code = "import numba, sys; numba.njit(lambda: 1); print(*sys.modules)"
     assert "numbaconf.runtime.code_cache" not in python(code).stdout.split()
 
 
@@ -296,16 +297,6 @@ def test_a_setting_that_needs_a_compile_gets_one(start, variable):
         pytest.skip("this release does not have it")
     assert run.outcomes == {"off"}
     assert variable.removeprefix("NUMBA_") in run.reason("asked")
-
-
-def test_a_mode_needs_no_warning_of_stale_code_and_no_isolated_folder(start):
-    write("cache_dir: c\nisolate_cache: true")
-    run = start("""
-        with numbaconf.override(boundscheck=True, isolate_cache=False):
-            njit(cache=True)(lambda: 1)()
-        njit(cache=True)(lambda: 2)()
-    """)
-    assert (run.err, [path.name for path in Path("c").iterdir()]) == ("", ["numbaconf"])
 
 
 def test_a_helper_that_python_calls_first_is_stored_if_its_caller_needs_that(start):

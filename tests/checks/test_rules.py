@@ -95,7 +95,6 @@ TRIGGERS = {
     "old-driver": on_node("", toolkit=NODE["toolkit"] | {"version": [13, 0]}),
     "old-tbb": on_node("", old_tbb={"path": "libtbb.so.12", "interface": 12050, "is_listed": True}),
     "probe-failed": on_node("", failures={"nvidia": "hung"}),
-    "stale-cache": in_program("boundscheck: 1"),
     "too-many-threads": on_node("num_threads: 97"),
     "unexpected-compile": in_trace("numba.njit(lambda: 1)()", "cache: {on_miss: warn}"),
     "unknown-attribute": in_file("import numba\nnumba.config.NUMBA_DEBUG = 1", name="a.py"),

@@ -55,13 +55,12 @@ def test_a_fault_in_a_file_or_a_doubt_about_a_keyword_is_told_as_load_tells_it()
         Settings()
 
 
-def test_the_isolated_folder_follows_the_keywords_and_survives_a_round_trip():
-    write("isolate_cache: true\ncache_dir: c")
+@pytest.mark.filterwarnings("ignore:warning.retired-name")
+def test_a_dump_survives_a_round_trip_and_so_does_one_with_a_retired_key():
+    write("cache_dir: c")
     settings = Settings(boundscheck=True)
-    assert settings.cache_dir != Settings().cache_dir
-    assert (
-        settings.cache_dir == numbaconf.load(environ={"NUMBA_BOUNDSCHECK": "1"}).settings.cache_dir
-    )
+    older = settings.model_dump() | {"isolate_cache": True}
+    assert Settings(**older).model_dump() == settings.model_dump()
     assert (
         Settings.model_validate_json(settings.model_dump_json()).model_dump()
         == settings.model_dump()

@@ -105,7 +105,7 @@ def test_who_asks_for_nothing_gets_stock_numba(pythons, open_folder, place):
 
 @pytest.mark.parametrize("place", dict.fromkeys([*TRIED, "a closed home"]))
 def test_the_projects_file_applies_wherever_it_can_be_read(pythons, open_folder, place):
-    text = "activate: true\nopt: 1\nisolate_cache: true"  # The unquoted 1 draws a warning.
+    text = "activate: true\nopt: 1"  # The unquoted 1 draws a warning.
     done = start(pythons["ours"], place, text, open_folder)
     can_be_read = "deleted" not in place
     assert ("1" in json.loads(done.stdout)["config"]["OPT"]) == can_be_read

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from numbaconf.checks.registry import Checks
 from numbaconf.findings import Finding, Origin, Place, Rule, place_of
+from numbaconf.schema.own_fields import CACHE_MODE, DEFAULT_CACHE_MODE
+from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
 
@@ -26,6 +28,9 @@ class Binding(NamedTuple):
 
 Bindings = Mapping[str, Binding]  # By variable.
 
+# What a configuration comes to in a program that does not apply it.
+LEFT_TO_NUMBA: Bindings = {CACHE_MODE: Binding("numba", "numba", Origin("stock Numba"))}
+
 
 def texts_of(bindings: Bindings) -> dict[str, str]:
     return {variable: binding.text for variable, binding in bindings.items()}
@@ -37,6 +42,17 @@ def value_of(bindings: Bindings, variable: str, otherwise: Any = None) -> Any:
 
 def is_on(bindings: Bindings, *variables: str) -> bool:
     return any(value_of(bindings, name) for name in variables)
+
+
+def asks_for_us(bindings: Bindings) -> bool:
+    """Whether the settings show, by themselves, that numbaconf is meant to apply them."""
+    ours = (name for name, each in bindings.items() if each.origin.path or not each.native)
+    has_ours = any(name in SETTINGS and SETTINGS[name].activates for name in ours)
+    return bool(value_of(bindings, "NUMBACONF_ACTIVATE", has_ours))
+
+
+def cache_mode(bindings: Bindings) -> str:
+    return str(value_of(bindings, CACHE_MODE, DEFAULT_CACHE_MODE))
 
 
 def found_at(bindings: Bindings, variable: str, rule: Rule, message: str, help: str) -> Finding:

@@ -4,7 +4,16 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from numbaconf.checks.bindings import Bindings, found_at, is_on, value_of, when_merged
+from numbaconf.checks.bindings import (
+    Bindings,
+    asks_for_us,
+    before_running,
+    cache_mode,
+    found_at,
+    is_on,
+    value_of,
+    when_merged,
+)
 from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.schema.registry import BY_KEY
@@ -24,6 +33,7 @@ CONFLICTING_SETTINGS = Rule(
     "cuda:\n  home: /opt/cuda-13",
 )
 
+_LOCATORS = "NUMBA_CACHE_LOCATOR_CLASSES"
 _CPU_CODE = ("boundscheck", "opt", "loop_vectorize", "slp_vectorize", "debuginfo")
 
 # While the first is given a value that passes the test, the others do nothing.
@@ -99,15 +109,31 @@ def ptx(bindings: Bindings) -> Iterator[Finding]:
 
 @when_merged
 def locators(bindings: Bindings) -> Iterator[Finding]:
-    variable, provided = "NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator"
+    variable, provided = _LOCATORS, "UserProvidedCacheLocator"
     classes = value_of(bindings, variable)
-    has_directory = is_on(bindings, "NUMBA_CACHE_DIR", "NUMBACONF_ISOLATE_CACHE")
-    if classes == (provided,) and not has_directory:
+    has_directory = is_on(bindings, "NUMBA_CACHE_DIR")
+    if asks_for_us(bindings) and cache_mode(bindings) != "numba":
+        yield from _unused_locators(bindings)
+    elif classes == (provided,) and not has_directory:
         message = f"{provided} alone needs cache_dir, or every cache=True function fails"
         yield _conflict(bindings, variable, message, "set cache_dir, or list another locator too")
     elif classes and has_directory and provided not in classes and "." not in "".join(classes):
         message = "none of these locators uses the cache directory that is set"
         yield _conflict(bindings, variable, message, f"put {provided} first")
+
+
+@before_running
+def locators_once_applied(bindings: Bindings) -> Iterator[Finding]:
+    """A file that asks for nothing may be meant for stock Numba, until a program applies it."""
+    if not asks_for_us(bindings):
+        yield from _unused_locators(bindings)
+
+
+def _unused_locators(bindings: Bindings) -> Iterator[Finding]:
+    if is_on(bindings, _LOCATORS) and cache_mode(bindings) != "numba":
+        message = f"cache_locator_classes has no effect while cache.mode is {cache_mode(bindings)}"
+        help = "set cache.mode to numba, or choose the folder with cache_dir instead"
+        yield found_at(bindings, _LOCATORS, NO_EFFECT, message, help)
 
 
 @when_merged

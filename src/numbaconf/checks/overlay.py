@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from numbaconf.checks import names, values
 from numbaconf.checks.bindings import Binding, Given, each_value
+from numbaconf.checks.retired import retired_setting
 from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.checks.unknown_names import unknown_name, variable_for
 from numbaconf.findings import Finding, Origin, any_fatal
@@ -118,6 +119,8 @@ class Overlay:
         self.bindings[setting.variable] = Binding(value, text, origin, native)
 
     def _add_unknown(self, assignment: Assignment) -> None:
+        if self._report(retired_setting(assignment)):
+            return
         variable = variable_for(assignment)
         if not self.target.reads_unlisted(variable):
             self._report(unknown_name(assignment))

@@ -15,28 +15,20 @@ FROZEN_SETTING = Rule(
     "Changing `num_threads` after `import numba`.",
     "Restart the process, or call reload_config() earlier.",
 )
-STALE_CACHE = Rule(
-    "stale-cache",
-    Impact.DOUBT,
-    "A setting that changes generated code was changed. Numba's cache ignores such settings, so "
-    "a `cache=True` function may load code that was compiled under the old value.",
-    "Turning `boundscheck` on in a running program.",
-    "cache: {mode: requested}",
-)
 UNWRITABLE_CACHE = Rule(
     "unwritable-cache",
     Impact.DOUBT,
     "A cache location cannot be written, or is not safe to load from. Numba's own cache moves on "
-    'to the next without a word, and fails with "no locator available" after the last. Under '
-    "`cache.mode` the program still runs, but compiles each time whatever is not stored already.",
+    'to the next without a word, and fails with "no locator available" after the last. With '
+    "numbaconf's cache the program still runs, but compiles whatever is not stored already.",
     "A container with a read-only file system and no home directory.",
-    "Point NUMBA_CACHE_DIR at a writable directory, or set `cache.mode` and warm the cache before "
-    "it becomes read-only.",
+    "Point NUMBA_CACHE_DIR at a writable directory, or warm numbaconf's cache before it becomes "
+    "read-only.",
 )
 CACHE_FAULT = Rule(
     "cache-fault",
     Impact.DOUBT,
-    "The cache that `cache.mode` turns on met something that it cannot handle. The program's "
+    "numbaconf's cache met something that it cannot handle. The program's "
     "results are not affected. Only the first fault in a process is reported.",
     "A release of Numba that is newer than this numbaconf.",
     "Upgrade numbaconf, or list the module in `cache.skip`.",
@@ -64,11 +56,6 @@ def frozen(variable: str, origin: Origin, reason: str | None) -> Finding:
     return FROZEN_SETTING.found(message, help, variable, place_of(origin))
 
 
-def stale_cache(variable: str, origin: Origin, risk: str) -> Finding:
-    help = "set cache.mode to requested, whose keys cover the settings, or isolate_cache: true"
-    return STALE_CACHE.found(f"{variable} {risk}", help, variable, place_of(origin))
-
-
 def not_applied(findings: Iterable[Finding]) -> list[Finding]:
     """The findings that kept a configuration from a process which runs on without it."""
     outcome = "; meanwhile, this process keeps the settings that it inherited"
@@ -79,7 +66,8 @@ def not_applied(findings: Iterable[Finding]) -> list[Finding]:
 
 def unknown_release(origin: Origin, release: str) -> Finding:
     message = f"the cache does not know Numba {release}, so Numba's own stays in charge"
-    return CACHE_FAULT.found(message, "upgrade numbaconf", "NUMBACONF_CACHE_MODE", place_of(origin))
+    help = "upgrade numbaconf, or set cache.mode to numba"
+    return CACHE_FAULT.found(message, help, "NUMBACONF_CACHE_MODE", place_of(origin))
 
 
 def cache_fault(origin: Origin, folder: Path, error: Exception) -> Finding:

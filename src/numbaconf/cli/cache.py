@@ -15,11 +15,12 @@ from numbaconf.cache.storage.disk import File
 from numbaconf.cache.storage.store import Store
 from numbaconf.cli import cache_files
 from numbaconf.cli.options import Command, configuration, format_option, source_options
+from numbaconf.cli.show import plain_python
 from numbaconf.cli.terminal import counted, note, print_table
 from numbaconf.config.config import Config
-from numbaconf.config.isolation import mode_in
 from numbaconf.findings import printable
 from numbaconf.runtime.code_cache import options_for
+from numbaconf.schema.own_fields import CACHE_MODE
 
 _MAX_SIZE = "NUMBACONF_CACHE_MAX_SIZE"
 _NUMBAS_LIBRARY = "numba"  # The package under which its sort, strings and so on are filed.
@@ -54,7 +55,7 @@ def info(paths: tuple[Path, ...], format: str, **selection: Any) -> None:
     layers = [] if paths else [(each, each.files()) for each in options_for(config).layers]
     packages = sorted(by_package.items(), key=lambda each: (-_size(each[1]), each[0]))
     places = [str(path) for path in paths]
-    mode, max_size = mode_in(config.values), config.values[_MAX_SIZE]
+    mode, max_size = config.values[CACHE_MODE], config.values[_MAX_SIZE]
     theirs = places or [str(each) for each in cache_files.folders_holding(contents.numbas, numbas)]
     if format == "json":
         report = {
@@ -77,7 +78,7 @@ def info(paths: tuple[Path, ...], format: str, **selection: Any) -> None:
     limit = f", of at most {_readable(max_size)}" if max_size else ""
     print_table(
         [
-            ("Mode", mode or "not set, so Numba's own cache is in charge"),
+            ("Mode", _mode_as_text(config)),
             ("Place", ", ".join(places) or str(store.folder)),
             ("Entries", _amount(contents.ours) + limit),
             *((f"  {name}", _amount(files)) for name, files in packages),
@@ -86,6 +87,13 @@ def info(paths: tuple[Path, ...], format: str, **selection: Any) -> None:
             ("Numba's own", f"{_amount(contents.numbas)}, in {', '.join(theirs)}"),
         ]
     )
+
+
+def _mode_as_text(config: Config) -> str:
+    mode, (is_active, reason) = config.values[CACHE_MODE], plain_python(config)
+    if mode == "numba":
+        return "numba, so Numba's own cache is in charge"
+    return mode if is_active else f"{mode}, but a plain Python uses Numba's own cache: {reason}"
 
 
 def _layer_as_json(layer: Store, files: list[File]) -> dict[str, object]:
@@ -128,10 +136,9 @@ def _age_in_seconds(text: object) -> int:
 def prune(paths: tuple[Path, ...], seconds: int, yes: bool, **selection: Any) -> None:
     """Delete what is old, unfinished or beyond cache.max_size, in the cache or under PATHS."""
     config = configuration(None, selection)
-    may_isolate = bool(paths) or cache_files.may_isolate(config)
     max_size = config.values[_MAX_SIZE]
     contents = cache_files.without_layers(_contents(config, paths), config)
-    _delete(cache_files.prunable(contents, seconds, max_size, may_isolate), yes)
+    _delete(cache_files.prunable(contents, seconds, max_size), yes)
 
 
 @cache.command()

@@ -20,11 +20,11 @@ from numbaconf.cache.storage.cleanup import (
 )
 from numbaconf.cache.storage.disk import File
 from numbaconf.cache.storage.store import Closed, Store, Unsafe, users_cache
-from numbaconf.checks.bindings import is_on
 from numbaconf.config.config import Config
-from numbaconf.config.isolation import CACHE_MODE, ISOLATE, ISOLATED_NAME, mode_in
+from numbaconf.config.isolation import is_isolated
 from numbaconf.machine.numba_choices import LAYER, OURS, CachePlace, can_write
 from numbaconf.runtime.code_cache import options_for
+from numbaconf.schema.own_fields import CACHE_MODE
 
 # As in model.step-12.py311.nbi and model.step-12.py311.1.nbc, which the CUDA packages write too.
 # numba-cuda marks a kernel that depends on its launch with a .lcs file, and numba-cuda-mlir keeps
@@ -52,7 +52,7 @@ def folders_of(config: Config) -> tuple[Store, Path]:
 
 def places_in_use(config: Config, numbas: Iterable[CachePlace]) -> tuple[CachePlace, ...]:
     """Try our folder and its layers too, and mark the places that would really be used."""
-    store, mode = folders_of(config)[0], mode_in(config.values)
+    store, mode = folders_of(config)[0], config.values[CACHE_MODE]
     is_used = mode in ("requested", "all")
     is_writable = store.folder.is_absolute() and can_write(store.folder)
     ours = CachePlace(OURS, str(store.folder), is_writable, is_used, danger_in(store))
@@ -60,7 +60,8 @@ def places_in_use(config: Config, numbas: Iterable[CachePlace]) -> tuple[CachePl
         CachePlace(LAYER, str(each.folder), False, os.path.isdir(each.folder), danger_in(each))
         for each in (options_for(config).layers if is_used else ())
     )
-    return (*(replace(place, used=False) if mode else place for place in numbas), ours, *layers)
+    theirs = numbas if mode == "numba" else (replace(place, used=False) for place in numbas)
+    return (*theirs, ours, *layers)
 
 
 def danger_in(store: Store) -> str | None:
@@ -76,7 +77,7 @@ def danger_in(store: Store) -> str | None:
 def contents_for(config: Config) -> Contents:
     """`cache_dir` may be a folder such as /tmp, so only what Numba lays out there is searched."""
     store, base = folders_of(config)
-    isolated = [each for each in _folders(base, "isolated-*") if ISOLATED_NAME.fullmatch(each.name)]
+    isolated = filter(is_isolated, _folders(base, "isolated-*"))
     kernels, allocators = _folders_of_mlir(config)
     tops = {base, kernels, *isolated}
     folders = (each for top in tops for each in _folders(top, _NUMBAS_FOLDER))
@@ -118,22 +119,11 @@ def without_layers(contents: Contents, config: Config) -> Contents:
     return Contents(*([*filter(is_ours, files)] for files in contents)) if layers else contents
 
 
-def may_isolate(config: Config) -> bool:
-    """Whether this configuration, or one of its profiles, has a use for isolated folders."""
-    profiles = (overlay.bindings for each in config.documents for overlay in each.profiles.values())
-    is_asked = any(is_on(each, ISOLATE) for each in (config.bindings, *profiles))
-    return is_asked and not config.values[CACHE_MODE]
-
-
-def prunable(
-    contents: Contents, seconds: float, max_size: int | None, isolating: bool
-) -> list[File]:
-    """What is unfinished, unused for `seconds`, needlessly isolated, or over the size."""
+def prunable(contents: Contents, seconds: float, max_size: int | None) -> list[File]:
+    """What is unfinished, unused for `seconds`, or over the size."""
     limit = time.time() - seconds
     files = {*contents.ours, *contents.numbas}
     old = {file for file in files if file.used < limit or is_unfinished(file)}
-    if not isolating:
-        old |= {file for file in contents.numbas if _isolated_folder(file)}
     over = beyond({*contents.ours} - old, max_size) if max_size is not None else []
     return sorted({*old, *over})
 
@@ -170,7 +160,7 @@ def _has_data(index: Path) -> bool:
 
 def _isolated_folder(file: File) -> Path | None:
     top = file.path.parent.parent
-    return top if ISOLATED_NAME.fullmatch(top.name) else None
+    return top if is_isolated(top) else None
 
 
 def _folders(top: Path, pattern: str) -> Iterator[Path]:

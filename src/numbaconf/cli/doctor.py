@@ -12,6 +12,7 @@ from typing import Any
 import click
 import psutil
 
+from numbaconf.checks.bindings import LEFT_TO_NUMBA
 from numbaconf.checks.host.devices import visible
 from numbaconf.checks.host.trial import Trial
 from numbaconf.cli import report
@@ -83,10 +84,11 @@ def doctor(
     write({name: ours for name, (_, ours) in config.exports.replaced.items()}, environ)
     environ |= config.texts
     machine = Machine.probe(environ, sources.directory, pid, gpus_of)
-    machine = replace(machine, cache=places_in_use(config, machine.cache or ()))
     is_active, reason = plain_python(config)
     is_applied = activation(sources, environ).is_on or any(selection.values()) or was_configured
-    trial = Trial(config.bindings, machine, sources.directory, is_applied)
+    in_effect = config if is_applied else config.with_written(LEFT_TO_NUMBA)
+    machine = replace(machine, cache=places_in_use(in_effect, machine.cache or ()))
+    trial = Trial(in_effect.bindings, machine, sources.directory, is_applied)
     findings = report.ordered([*config.findings, *trial.findings()])
 
     if save_to:

@@ -74,6 +74,7 @@ def export(format: str, numba: Target | None, **selection: Any) -> None:
     """
     config = configuration(numba, selection)
     _report(config)
+    config = config.for_any_python()
     texts = config.texts
     if format == "json":
         lines = [json.dumps(texts, indent=2)]

@@ -14,6 +14,8 @@ from numbaconf.cli import report
 from numbaconf.cli.options import format_option, gather, source_options
 from numbaconf.cli.run import exit_if_it_cannot_start, exit_with
 from numbaconf.cli.terminal import counted, table
+from numbaconf.config.config import Config
+from numbaconf.config.isolation import isolating
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import ENV_FILE, FILE, PROFILE
 from numbaconf.findings import Finding, Place, place_of, printable
@@ -64,6 +66,7 @@ def trace(
     sources = gather(**selection)
     environ = sources.environ
     chosen = {name: environ[name] for name in (FILE, PROFILE, ENV_FILE) if name in environ}
+    chosen |= _isolating_stock_numba(resolve(sources))
     takes_stdout = format == "json" and output in (None, "-")
     with exit_if_it_cannot_start(command):
         run = traced(command, chosen, _STDERR if takes_stdout else None)
@@ -81,6 +84,12 @@ def trace(
     else:
         _tell([*notes, *(_text(run, findings) if saw_numba or findings else ())])
     exit_with(run.ending.status or int(strict and bool(findings)))
+
+
+def _isolating_stock_numba(config: Config) -> dict[str, str]:
+    """A trace exports no settings, so the folder is for those that Numba gets by itself."""
+    missed = dict.fromkeys(name for name in config.written if not config.is_native(name))
+    return isolating(config.bindings, config.with_written(missed).values)
 
 
 def _save(text: str, path: str, notes: list[str]) -> None:

@@ -9,7 +9,9 @@ from typing import Any
 
 import click
 
+from numbaconf.checks.bindings import LEFT_TO_NUMBA, Bindings, asks_for_us
 from numbaconf.checks.files import byte_order_mark, misnamed, unsilenced
+from numbaconf.checks.retired import retired_in_comments
 from numbaconf.cli import report
 from numbaconf.cli.options import (
     EXISTING_FILE,
@@ -116,6 +118,7 @@ def _check_here(
         path for path in Path(sources.directory).glob(".[Nn]*") if str(path) != sources.project_file
     )
     findings = [finding for path in others for finding in misnamed(path)]
+    findings += options.findings()
     for target in options.targets_unless(targets):
         config = resolve(sources, target, strict=True)
         findings += (
@@ -124,6 +127,7 @@ def _check_here(
             *on_machine(config.bindings),
         )
         for file in (each.file for each in config.documents):
+            findings += unsilenced(retired_in_comments(file), file)
             if str(file.path) != sources.user_file:
                 findings += unsilenced(byte_order_mark(file), file)
     files = [
@@ -142,7 +146,12 @@ def _described(path: Path) -> tuple[MachineCheck, tuple[Target, ...]]:
 
     machine = described_machine(path)
     targets = (Target.named(machine.release),) if machine.release else ()
-    return lambda bindings: Trial(bindings, machine).findings(), targets
+
+    def check(bindings: Bindings) -> list[Finding]:
+        in_effect = bindings if asks_for_us(bindings) else {**bindings, **LEFT_TO_NUMBA}
+        return Trial(in_effect, machine).findings()
+
+    return check, targets
 
 
 def _repair(findings: list[Finding]) -> int:

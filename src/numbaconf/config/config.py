@@ -6,11 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from numbaconf.checks.bindings import before_running, texts_of
+from numbaconf.checks.bindings import Binding, before_running, texts_of
 from numbaconf.checks.files import unsilenced
 from numbaconf.config.budget import count_in
 from numbaconf.config.diff import NO_CHANGES, Change, Diff, display, html_table
 from numbaconf.config.exports import Exports, differences
+from numbaconf.config.isolation import CACHE_DIR, isolating
 from numbaconf.config.merged import Merged
 from numbaconf.config.paths import beside_their_files
 from numbaconf.config.sources import PROFILE, our_variables
@@ -122,9 +123,17 @@ class Config(Merged):
             sources.gpu_limit,
         )
 
+    def for_any_python(self) -> "Config":
+        """The same for a command that may lack numbaconf, with Numba's own cache kept apart."""
+        if not (folder := isolating(self.bindings, self.values).get(CACHE_DIR)):
+            return self
+        moved = Binding(Path(folder), folder, self.origin(CACHE_DIR))
+        return replace(self, bindings={**self.bindings, CACHE_DIR: moved})
+
     def variables_to_change(self, environ: Mapping[str, str]) -> dict[str, str | None]:
         """Return what to set or unset in an environment, to run a command under this."""
-        return differences(our_variables(environ), self.exports.over(self.sources.environ))
+        exports = self.for_any_python().exports
+        return differences(our_variables(environ), exports.over(self.sources.environ))
 
     def runnable(self) -> "Config":
         """Also raise for what would kill a job on this machine. Whatever starts one asks this."""

@@ -1,55 +1,60 @@
-"""`isolate_cache`: keeps apart the code that is compiled under different settings.
+"""Keeps apart the code that a Python without numbaconf caches under different settings.
 
-In a process of ours, the cache mode `requested` does that. For a child that has only our variables,
-as under `config run`, Numba's own cache gets a folder for each combination of those settings.
+Such a process has only our variables, so Numba's own cache gets a folder for each combination of
+the settings that change code. A process of ours needs no such folder, and moves back out of it.
 """
 
-import hashlib
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
 
-from numbaconf.checks.bindings import Binding, Bindings
-from numbaconf.findings import Origin
-from numbaconf.schema.own_fields import CacheMode
+from numbaconf.checks.bindings import Binding, Bindings, value_of
 from numbaconf.schema.registry import SETTINGS
 
-ISOLATE, CACHE_DIR = "NUMBACONF_ISOLATE_CACHE", "NUMBA_CACHE_DIR"
-CACHE_MODE = "NUMBACONF_CACHE_MODE"
-ISOLATED_NAME = re.compile(r"isolated-[0-9a-f]{12}")
-
+CACHE_DIR = "NUMBA_CACHE_DIR"
 CODE_CHANGING = {name: setting for name, setting in SETTINGS.items() if setting.changes_code}
 
 
-def mode_in(values: Mapping[str, Any]) -> CacheMode | None:
-    """The cache mode that some settings come to, or `None` if Numba's own cache is in charge."""
-    return values.get(CACHE_MODE) or ("requested" if values.get(ISOLATE) else None)
+def is_isolated(folder: Path) -> bool:
+    return re.fullmatch(r"isolated-[0-9a-f]{12}", folder.name) is not None
 
 
-def _folder_name(values: Mapping[str, Any]) -> str:
-    """Name a combination of settings. Defaults are left out, so a new setting moves no folder."""
+def isolating(bindings: Bindings, values: Mapping[str, Any]) -> dict[str, str]:
+    """The variable that moves Numba's cache to the folder for these values, if they need one.
+
+    Defaults are left out of the folder's name, so a new setting moves no folder.
+    """
+    import hashlib
+
     unusual = [
         f"{name}={setting.kind.format(values[name])}"
         for name, setting in sorted(CODE_CHANGING.items())
         if values.get(name, setting.default) != setting.default
     ]
-    return "isolated-" + hashlib.sha256(ascii(unusual).encode()).hexdigest()[:12]
+    if not unusual or not (base := value_of(bindings, CACHE_DIR) or _numbas_folder()):
+        return {}
+    digest = hashlib.sha256(ascii(unusual).encode()).hexdigest()
+    return {CACHE_DIR: str(base / f"isolated-{digest[:12]}")}
 
 
-def isolated_folder(bindings: Bindings, values: Mapping[str, Any]) -> Binding | None:
-    """The cache directory, moved to the folder of its combination.
+def without_isolation(bindings: Bindings) -> dict[str, Binding]:
+    """The bindings with `cache_dir` as it was before `isolating` moved it, which may be unset."""
+    restored = dict(bindings)
+    moved = bindings.get(CACHE_DIR)
+    if moved and isinstance(moved.value, Path) and is_isolated(moved.value):
+        base = moved.value.parent
+        restored[CACHE_DIR] = moved._replace(value=base, text=str(base))
+        if base == _numbas_folder():
+            del restored[CACHE_DIR]
+    return restored
 
-    A user with no home may have none, and then the cache's keys alone keep the code apart.
-    """
-    chosen = bindings.get(CACHE_DIR)
+
+def _numbas_folder() -> Path | None:
+    """Numba's folder in the user's cache directory. A user with no home may have none."""
     try:
-        base = chosen.value if chosen else user_cache_path("numba", appauthor=False)
+        return user_cache_path("numba", appauthor=False)
     except RuntimeError:
         return None
-    if ISOLATED_NAME.fullmatch(base.name):  # Inherited, so it has moved already.
-        base = base.parent
-    folder = base / _folder_name(values)
-    origin = Origin("isolate_cache", str(folder), overrode=chosen.origin if chosen else None)
-    return Binding(folder, str(folder), origin)

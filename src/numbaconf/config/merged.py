@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
-from numbaconf.checks.bindings import Binding, Bindings, is_on, when_merged
+from numbaconf.checks.bindings import Binding, Bindings, when_merged
 from numbaconf.checks.files import CheckedFile, unsilenced
 from numbaconf.checks.overlay import merge
 from numbaconf.checks.unknown_names import is_about_own_variable
 from numbaconf.config.budget import Share, budget
 from numbaconf.config.gpu_limit import within_gpu_limit
-from numbaconf.config.isolation import CACHE_DIR, CACHE_MODE, ISOLATE, isolated_folder
+from numbaconf.config.isolation import without_isolation
 from numbaconf.config.paths import beside_their_files, without_untrusted
 from numbaconf.config.sources import Sources
 from numbaconf.config.stack import Stack
@@ -38,9 +38,8 @@ class Merged:
         """Merge the sources, as `resolve` says."""
         stack = Stack(sources, target or Target.named(None), strict)
         dropped = {name for name, text in sources.overrides.items() if text is None}
-        written = {
-            name: binding for name, binding in merge(stack.overlays).items() if name not in dropped
-        }
+        overlays = (replace(it, bindings=without_isolation(it.bindings)) for it in stack.overlays)
+        written = {name: each for name, each in merge(overlays).items() if name not in dropped}
         written |= beside_their_files(written, sources.directory)
         written, untrusted = without_untrusted(written, sources.trust)
         gpus, refused = within_gpu_limit(written, sources.gpu_limit)
@@ -60,18 +59,11 @@ class Merged:
 
     def with_written(self, written: Mapping[str, Binding | None]) -> Self:
         """The same but for these bindings, of which `None` is unset, and what follows from them."""
-        bindings = {
-            name: binding for name, binding in {**self.written, **written}.items() if binding
-        }
-        share, counts, pools = budget(bindings, self.sources)
-        merged = replace(
-            self, written=bindings, bindings=bindings | counts, pools=pools, share=share
+        bindings = without_isolation(
+            {name: binding for name, binding in {**self.written, **written}.items() if binding}
         )
-        if is_on(bindings, ISOLATE) and not is_on(bindings, CACHE_MODE):  # Its keys need no help.
-            folder = isolated_folder(bindings, merged.values)
-            if folder:
-                return replace(merged, bindings={**merged.bindings, CACHE_DIR: folder})
-        return merged
+        share, counts, pools = budget(bindings, self.sources)
+        return replace(self, written=bindings, bindings=bindings | counts, pools=pools, share=share)
 
     def usable(self) -> Self:
         """Raise `ConfigError` if something has no single meaning."""

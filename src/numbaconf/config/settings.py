@@ -22,6 +22,7 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
+from numbaconf.checks.retired import RETIRED_SETTINGS
 from numbaconf.config.merged import Merged
 from numbaconf.config.sources import Sources
 from numbaconf.config.stack import texts_for
@@ -124,6 +125,8 @@ class _Source(PydanticBaseSettingsSource):
         for key, value in self._keywords().items():
             is_section = key in SECTIONS and isinstance(value, BaseModel)
             given[key] = value.model_dump(exclude_unset=True) if is_section else value
+
+        self._texts({key: given.pop(key) for key in RETIRED_SETTINGS if key in given})  # It warns.
 
         named = self._dotenv.env_file or ()
         paths = [named] if isinstance(named, str | os.PathLike) else named

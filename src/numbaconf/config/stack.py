@@ -7,8 +7,10 @@ from typing import Any
 
 from numbaconf.checks.files import CheckedFile, unknown_profile
 from numbaconf.checks.overlay import Overlay
+from numbaconf.checks.retired import RETIRED_NAME
 from numbaconf.checks.values import MISREAD_VALUE
 from numbaconf.config.sources import Contents, Sources
+from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_ends_reading, any_fatal
 from numbaconf.loaders.assignment import Assignment, Form, from_environment
 from numbaconf.loaders.text import TextFile, unreadable
@@ -39,6 +41,7 @@ def texts_for(keywords: Mapping[str, Any]) -> dict[str, str | None]:
     overlay = Overlay.check(assignments, "override", Target.named(None))
     if any_fatal(overlay.findings):
         raise ConfigError(overlay.findings)
+    warn_of(each for each in overlay.findings if each.rule == RETIRED_NAME.name)
     unset = {each.variable: None for each in map(find_setting, named) if each}
     return unset | {variable: binding.origin.text for variable, binding in overlay.bindings.items()}
 

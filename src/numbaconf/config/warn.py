@@ -4,26 +4,39 @@ import linecache
 import logging
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from numbaconf.checks.retired import RETIRED_NAME
 from numbaconf.findings import ConfigWarning, Finding, printable
 from numbaconf.loaders.secrets import showable_part
 
 logger = logging.getLogger("numbaconf")
 
 __warningregistry__: dict[Any, Any] = {}  # Python's own record of what this module has shown.
+_retired: set[str | None] = set()  # The variables of the retired settings that have had a warning.
 
 
 def warn_of(findings: Iterable[Finding]) -> None:
-    """Python shows the user's own line as the warning's place, instead of one of ours."""
+    """Give a warning for each. That of a retired name comes once, and never stops a program."""
     for finding in findings:
-        path, text = str(finding.path or "<environment>"), str(replace(finding, path=None))
-        line = finding.line or 0
-        if finding.path and not (line and _is_showable(finding, path, line)):
-            # Python would open the file, which may be a FIFO, and print the whole line raw.
-            path = f"<{printable(path)}>"
-        warnings.warn_explicit(text, ConfigWarning, path, line, "numbaconf", __warningregistry__)
+        if finding.rule != RETIRED_NAME.name:
+            _warn(finding)
+        elif finding.variable not in _retired:
+            _retired.add(finding.variable)
+            with suppress(ConfigWarning):
+                _warn(finding)
+
+
+def _warn(finding: Finding) -> None:
+    """Python shows the user's own line as the warning's place, instead of one of ours."""
+    path, text = str(finding.path or "<environment>"), str(replace(finding, path=None))
+    line = finding.line or 0
+    if finding.path and not (line and _is_showable(finding, path, line)):
+        # Python would open the file, which may be a FIFO, and print the whole line raw.
+        path = f"<{printable(path)}>"
+    warnings.warn_explicit(text, ConfigWarning, path, line, "numbaconf", __warningregistry__)
 
 
 def _is_showable(finding: Finding, path: str, number: int) -> bool:

@@ -40,7 +40,7 @@ class ConfigPlugin(NannyPlugin):
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
             raise TypeError('pass a Config, such as numbaconf.load(profile="cluster")')
-        # As written, so that each worker works out `auto`, `~` and its isolated cache folder.
+        # As written, so that each worker works out `auto` and `~`.
         inherited = config.sources.environ.keys() - config.sources.overrides.keys()
         self._texts = {
             name: binding.origin.text

@@ -55,6 +55,7 @@ class Assignment(NamedTuple):
     garbled: Garbled | None = None
     missed: tuple[tuple[Stage, str], ...] = ()  # Stages that earlier code has passed, and where.
     flaw: Finding | None = None  # What only the reader can see. It takes the name's place.
+    is_removable: bool = False  # Its file has no logic, and so stays whole without it.
 
     @property
     def raw(self) -> object:
@@ -92,6 +93,14 @@ class Assignment(NamedTuple):
             return None
         edit = Edit(self.name_at, self.name_at + len(self.name), name, name, hash(self.file.text))
         return edit if self.file.text.startswith(self.name, self.name_at) else None
+
+    def removed(self) -> Edit | None:
+        """The edit that takes it out of its file."""
+        if not (self.is_removable and self.file and self.value_span):
+            return None
+        is_quoted = self.file.text.endswith(("'", '"'), 0, self.name_at)
+        span = self.file.span_to_remove(self.name_at - is_quoted, self.value_span[1])
+        return Edit(*span, "", checked=hash(self.file.text), removes=self.name)
 
 
 def concerns_us(variable: str) -> bool:

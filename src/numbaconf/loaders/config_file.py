@@ -190,6 +190,7 @@ class _Reader:
             quote=quote,
             loaded=self.construct(value),
             section=section,
+            is_removable=True,
         )
 
     def construct(self, node: Node) -> object:

@@ -145,6 +145,18 @@ class TextFile:
         line = bisect_right(self.line_starts, offset)
         return Place(self.path, line, offset - self.line_starts[line - 1] + 1)
 
+    def span_to_remove(self, start: int, end: int) -> tuple[int, int]:
+        """Widen an item's span by its comma, or to its whole line if nothing else is there."""
+        before = self.text[max(self.text.rfind(each, 0, start) for each in "\r\n") + 1 : start]
+        rest = re.compile(r"[ \t]*,?[ \t]*(#[^\r\n]*)?(\r\n?|\n|\Z)").match(self.text, end)
+        if rest and before.strip() in ("", "export"):
+            return start - len(before), rest.end()
+        if comma := re.compile(r"[ \t]*,[ \t]*").match(self.text, end):
+            return start, comma.end()
+        kept = before.rstrip()
+        is_a_comment = self.text.startswith("#", start)
+        return start - len(before) + len(kept if is_a_comment else kept.removesuffix(",")), end
+
     def spaced(self, offset: int, spelling: str) -> str:
         """A value that moves up beside its key needs a space after the colon."""
         return f" {spelling}" if self.text[offset - 1] == ":" else spelling

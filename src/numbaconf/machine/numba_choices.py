@@ -16,7 +16,7 @@ from numbaconf.machine.layers import own_svml, own_tbb
 from numbaconf.machine.probe import ProbeError, ask_script
 from numbaconf.machine.toolkit import Toolkit, likeliest_toolkit, toolkit_holding
 
-OURS = "numbaconf"  # The role of the folder that cache.mode uses.
+OURS = "numbaconf"  # The role of the folder that our cache uses.
 LAYER = "read_from"  # The role of each that it only reads.
 
 _CACHE_DIR, _LOCATORS = "NUMBA_CACHE_DIR", "NUMBA_CACHE_LOCATOR_CLASSES"

@@ -46,5 +46,5 @@ def _why_missed(cache: Any) -> str:
     if not os.path.exists(index._index_path):
         return "first time"
     if index._load_index():
-        return "first time with this signature, CPU or closure"
+        return "first time with this signature, CPU, closure or combination of settings"
     return "its source file or the release of Numba changed"

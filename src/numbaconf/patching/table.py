@@ -151,6 +151,14 @@ STOCK_CACHES = {
     )
     for module in (f"{_CORE}.caching", f"{_CUDA}.core.caching", f"{_MLIR}.core.caching")
 }
+INDEX_KEYS = {
+    module: Feature(
+        "adding the settings to the keys of Numba's own cache",
+        "that cache may serve code which was compiled under other settings",
+        Patch("index_key", module, "Cache._index_key", "config"),
+    )
+    for module in STOCK_CACHES
+}
 THREAD_REQUESTS = Feature(
     "tracing set_num_threads",
     "config trace cannot name a refused thread count",
@@ -358,10 +366,11 @@ KERNEL_SLOTS = {
 OF_NUMBA = (
     *(NUMBAS_PARSING, COMPILER_LOCK, STAGES, THREAD_POOL, PYTHON_UFUNCS, OPENMP_START, COMPILES),
     *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, FIRST_DECORATION, SNAPSHOTS, CACHE),
+    INDEX_KEYS[f"{_CORE}.caching"],
 )
 OF_NUMBA_CUDA = (
     *(KERNEL_COMPILES, DEVICE_FUNCTION_COMPILES, STOCK_CACHES[f"{_CUDA}.core.caching"]),
-    *(KERNEL_SLOTS[f"{_CUDA}.dispatcher"], KERNEL_CACHE),
+    *(KERNEL_SLOTS[f"{_CUDA}.dispatcher"], INDEX_KEYS[f"{_CUDA}.core.caching"], KERNEL_CACHE),
 )
 
 

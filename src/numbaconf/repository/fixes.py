@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from numbaconf.checks.retired import RETIRED_RULES
 from numbaconf.findings import ConfigError, Edit, Finding
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.config_file import load_config
@@ -49,9 +50,15 @@ def _read_config(file: TextFile) -> list[Assignment]:
 
 def _intended(before: list[Assignment], edits: Collection[Edit]) -> list[tuple[str, object]] | None:
     """Each name and value once edited, or `None` if an edit is not of one of these."""
-    by_span = {(edit.start, edit.end): edit.reads_as for edit in edits}
+    by_span = {
+        (edit.start, edit.end): edit.reads_as for edit in edits if edit.removes not in RETIRED_RULES
+    }
+    removals = [(edit.start, edit.end) for edit in edits if edit.removes]
     unused, intended = set(by_span), list[tuple[str, object]]()
     for each in before:
+        if around := {span for span in removals if span[0] <= each.name_at < span[1]}:
+            unused -= around
+            continue
         name_span = (each.name_at, each.name_at + len(each.name))
         value_span = each.value_span or (-1, -1)
         intended.append((by_span.get(name_span, each.name), by_span.get(value_span, each.written)))

@@ -1,16 +1,19 @@
 """What `[tool.numbaconf]` in pyproject.toml means for a check of a repository."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from numbaconf.checks.registry import all_rules
+from numbaconf.checks.retired import RETIRED_RULES, retired_in_list
 from numbaconf.checks.unknown_names import is_about_own_variable
 from numbaconf.config.pyproject import OptionsError as OptionsError
 from numbaconf.config.pyproject import find_table
 from numbaconf.config.sources import Search, search_path, working_directory
 from numbaconf.config.warn import mention
 from numbaconf.findings import RULES, Finding
+from numbaconf.loaders.text import TextFile, read_bytes
 from numbaconf.schema.kinds import nearest
 from numbaconf.schema.target import Target
 
@@ -43,6 +46,12 @@ class Options:
     def targets_unless(self, chosen: tuple[Target, ...]) -> tuple[Target, ...]:
         return chosen or self.targets or (Target.named(None),)
 
+    def findings(self) -> Iterator[Finding]:
+        """Report each retired rule that the table still ignores."""
+        path = Path(self.root, "pyproject.toml")
+        for rule in RETIRED_RULES.keys() & self.ignore:
+            yield retired_in_list(rule, TextFile.decode(path, read_bytes(path) or b""))
+
     def silences(self, finding: Finding) -> bool:
         if finding.rule in self.ignore:
             return not RULES[finding.rule].ends_reading
@@ -51,7 +60,7 @@ class Options:
 
 def _check_rule_names(names: tuple[str, ...]) -> None:
     for name in names:
-        if name not in all_rules():
+        if name not in all_rules() and name not in RETIRED_RULES:
             meant = nearest(name, all_rules())
             hint = f"; did you mean {meant}?" if meant else ""
             raise ValueError(f"{name!r} is not a rule{hint}")

@@ -17,6 +17,7 @@ from numbaconf.checks.files import (
     unsilenced,
 )
 from numbaconf.checks.overlay import Overlay, merge
+from numbaconf.checks.retired import retired_in_comments
 from numbaconf.config.sources import user_file_path
 from numbaconf.config.stack import profile_names
 from numbaconf.findings import ConfigError, Finding, short_path
@@ -78,7 +79,9 @@ class Scan:
             else:
                 targets = self._targets(options)
                 found = self._named(path, targets, path is config, path is env_file)
-            findings += (each for each in found if not options.silences(each))
+            findings += (
+                each for each in (*found, *options.findings()) if not options.silences(each)
+            )
             findings += (each for each in self._profiles.unknown() if not options.silences(each))
         findings += self._profiles.not_defined(self.profile or "")
         findings = [each for each in findings if not self._own_names.explain(each)]
@@ -173,7 +176,8 @@ class Scan:
             self.unchecked.append(f"only searched {short_path(path)}: {error.findings[0].message}")
         self._profiles.note_uses(assignments, file)
         self._renames.note(assignments)
-        return unsilenced(self._check_assignments(assignments, format, targets), file)
+        found = self._check_assignments(assignments, format, targets)
+        return unsilenced([*found, *retired_in_comments(file)], file)
 
     def _check_assignments(
         self, assignments: list[Assignment], format: Format, targets: list[Target]
@@ -198,8 +202,8 @@ class Scan:
         names = profile_names(self.profile or "", checked.profiles)
         chosen = [checked.profiles[name] for name in names if name in checked.profiles]
         on_machine = self.check_machine(merge([checked.top, *chosen]))
-        mark = byte_order_mark(file)
-        return [*checked.findings, *mark, *checked.combination_findings(), *on_machine]
+        of_the_text = (*byte_order_mark(file), *retired_in_comments(file))
+        return [*checked.findings, *of_the_text, *checked.combination_findings(), *on_machine]
 
     def _skip(self, path: str | Path, reason: str) -> None:
         self.unchecked.append(f"skipped {short_path(Path(path))}: {reason}")

@@ -10,12 +10,13 @@ from numbaconf.cache.options import Options, Report
 from numbaconf.cache.policy import Policy
 from numbaconf.checks.running import cache_fault, unexpected_compile, unknown_release
 from numbaconf.config.config import Config
-from numbaconf.config.isolation import CACHE_DIR, CACHE_MODE, ISOLATE, ISOLATED_NAME, mode_in
+from numbaconf.config.isolation import CACHE_DIR
 from numbaconf.config.warn import mention
 from numbaconf.findings import CacheMissError
 from numbaconf.patching.events import Compile, Compiles, format_call, format_signature
 from numbaconf.patching.provenance import module_of
 from numbaconf.runtime.compilations import keep
+from numbaconf.schema.own_fields import CACHE_MODE
 from numbaconf.schema.registry import BY_ATTRIBUTE
 from numbaconf.startup import VERSION
 
@@ -23,31 +24,21 @@ _SETTING_NAMES = {attribute: each.key for attribute, each in BY_ATTRIBUTE.items(
 
 
 class CodeCache:
-    """Installs the cache, which is in charge for as long as the configuration has a mode."""
+    """Installs the cache, which is in charge unless `cache.mode` is `numba`."""
 
     def __init__(
         self, in_force: Callable[[], Config | None], listeners: list[Callable[[Report], None]]
     ) -> None:
         self._in_force, self.listeners = in_force, listeners
         self._latest: tuple[Config | None, Options] = None, Options()
-        self._has_isolated = False
         compiles = Compiles(lambda: None, self._compiled)
         listeners.append(lambda each: compiles.note(each.function, each.outcome, each.reason))
         self._policy = Policy(self._options, self._on_report, self._on_fault)
         install(self._policy)
 
-    def stays_isolated(self) -> bool:
-        """Whether `isolate_cache` is on or has been, since it holds for the rest of the process.
-
-        Code from under other settings lives on, and must never get into Numba's own cache.
-        """
-        self._options()
-        return self._has_isolated and not self._policy.has_given_up
-
     def _options(self) -> Options:
         if (config := self._in_force()) and config is not self._latest[0]:
-            self._has_isolated |= bool(config.values[ISOLATE])
-            self._latest = config, options_for(config, self._has_isolated)
+            self._latest = config, options_for(config)
         return self._latest[1]
 
     def _value(self, variable: str) -> object:
@@ -55,7 +46,7 @@ class CodeCache:
         return config.values[variable] if config else None
 
     def _compiled(self, done: Compile) -> None:
-        if self._policy.mode and self._value(CACHE_MODE):  # And not just `isolate_cache`.
+        if self._policy.mode:
             keep(done)
 
     def _on_report(self, report: Report) -> None:
@@ -80,12 +71,12 @@ class CodeCache:
                 mention([cache_fault(origin, folder, error)])
 
 
-def options_for(config: Config, has_isolated: bool = False) -> Options:
+def options_for(config: Config) -> Options:
     """What a configuration asks of the cache."""
     values, here = config.values, config.sources.directory
     return Options(
-        mode=mode_in(values) or ("requested" if has_isolated else None),
-        cache_dir=_cache_dir_of(config),
+        mode=None if values[CACHE_MODE] == "numba" else values[CACHE_MODE],
+        cache_dir=Path(here, values[CACHE_DIR]) if values[CACHE_DIR] else None,
         read_from=tuple(Path(here, each) for each in values["NUMBACONF_CACHE_READ_FROM"] or ()),
         max_size=values["NUMBACONF_CACHE_MAX_SIZE"],
         skip=values["NUMBACONF_CACHE_SKIP"] or (),
@@ -93,11 +84,3 @@ def options_for(config: Config, has_isolated: bool = False) -> Options:
         release=VERSION,
         setting_names=_SETTING_NAMES,
     )
-
-
-def _cache_dir_of(config: Config) -> Path | None:
-    """As the user wrote it, though a parent process may have moved it to an isolated folder."""
-    if CACHE_DIR not in config.written:
-        return None
-    path = Path(config.sources.directory, config.written[CACHE_DIR].value)
-    return path.parent if ISOLATED_NAME.fullmatch(path.name) else path

@@ -1,4 +1,4 @@
-"""A record of each function that this process has compiled or loaded under a cache mode."""
+"""A record of each function that this process has compiled or loaded with our cache in charge."""
 
 import html
 import logging
@@ -51,9 +51,10 @@ _kept: deque[Compilation] = deque(maxlen=_MOST_KEPT)
 
 
 def compilations() -> Compilations:
-    """What this process has compiled or loaded under a cache mode, in the order that each ended.
+    """What this process has compiled or loaded, in the order that each ended.
 
-    Only the last 10,000 are kept. The time of Numba's own library counts towards its callers.
+    Only the last 10,000 are kept, and none while Numba's own cache is in charge. The time of
+    Numba's own library counts towards its callers.
     """
     return Compilations(_kept.copy())
 

@@ -15,12 +15,12 @@ from numbaconf.checks.running import frozen, not_applied
 from numbaconf.config.config import Config
 from numbaconf.config.diff import NO_CHANGES, Diff
 from numbaconf.config.exports import Exports, Texts, differences, write
-from numbaconf.config.isolation import mode_in
 from numbaconf.config.resolve import as_inherited, resolve
 from numbaconf.config.sources import Contents, Sources, our_variables, users_environment
 from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_ends_reading
 from numbaconf.runtime.block import Block, overrides_of
+from numbaconf.runtime.cache_start import CacheStart
 from numbaconf.runtime.config_as_read import (
     as_running,
     unchanged_attributes,
@@ -31,8 +31,6 @@ from numbaconf.runtime.log_level import LogLevel
 from numbaconf.runtime.own_counts import OwnCounts
 from numbaconf.runtime.plan import Plan
 from numbaconf.runtime.process import Numba
-from numbaconf.runtime.python_ufuncs import cover_ufuncs
-from numbaconf.runtime.stale_cache import CacheGuard
 from numbaconf.runtime.steps import Steps
 from numbaconf.schema.registry import BY_ATTRIBUTE
 from numbaconf.schema.setting import Stage
@@ -74,11 +72,7 @@ class Runtime:
         self._own_counts = OwnCounts(self.numba)
         self._log_level = LogLevel()
         self._code_cache: CodeCache | None = None
-        self._cache_guard = CacheGuard(
-            self.numba,
-            lambda: self.config,
-            lambda: bool(self._code_cache and self._code_cache.stays_isolated()),
-        )
+        self._cache_start = CacheStart(lambda: self.config, self.code_cache)
         self.numba.follow(self._owns_file, self._before_numba_reads)
         follow_workers(self)
 
@@ -89,7 +83,7 @@ class Runtime:
 
     def code_cache(self) -> "CodeCache":
         """Return our cache. The first call installs it, and `cache.mode` then steers it."""
-        from numbaconf.runtime.code_cache import CodeCache  # Most programs never need it.
+        from numbaconf.runtime.code_cache import CodeCache  # Not before the first decoration.
 
         if self._code_cache is None:
             self._code_cache = CodeCache(lambda: self.config, self.cache_listeners)
@@ -326,7 +320,6 @@ class Runtime:
             self._pools.follow(new)
             self._log_level.follow(new)
             self._update_numba(plan)
-            notices = self._cache_guard.follow(new, applied)
             self._state = _State(new, plan.blocks, frozenset(numba.reads_by_stage()))
             self.subscribers.undelivered += [diff] if diff else []
         except BaseException:
@@ -336,12 +329,12 @@ class Runtime:
             self._log_level.follow(before.config if before else None)
             self._pools.follow(before.config if before else replace(new, pools={}))
             raise
-        if mode_in(new.values) or new.values["NUMBACONF_CACHE_ON_MISS"] != "compile":
-            self.code_cache()
+        self._cache_start.follow()
         if new.values["NUMBA_DISABLE_JIT"]:
+            from numbaconf.runtime.python_ufuncs import cover_ufuncs
+
             cover_ufuncs()
         load_tbb_if_needed(new)
-        self._steps.notices += notices
         return diff
 
     def _put_in_force_and_tell(self, plan: Plan) -> None:

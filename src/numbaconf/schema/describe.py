@@ -13,7 +13,7 @@ def facts_about(setting: Setting) -> dict[str, str]:
         "Read by": _readers(setting),
     }
     if setting.changes_code:
-        facts["Cache"] = "changes generated code, and Numba's cache does not notice"
+        facts["Cache"] = "changes generated code, so each value has its own cached code"
     return facts
 
 

@@ -158,18 +158,13 @@ class NumbaFields(Fields):
     cache_dir: Path | None = setting(
         FilePath(),
         None,
-        "Where cache=True keeps code, instead of beside the source.",
+        "The folder for cached code, both numbaconf's and Numba's own.",
         stage=Stage.DECORATION,
-    )
-    isolate_cache: bool = flag(
-        "Keep the cached code of each combination of code-changing settings apart.",
-        stage=Stage.USE,
-        reader="numbaconf",
     )
     cache_locator_classes: tuple[str, ...] = setting(
         kinds.CacheLocators(),
         (),
-        "The classes that choose a cache location, in order.",
+        "The classes that choose a place for Numba's own cache, in order.",
         stage=Stage.DECORATION,
         since=(0, 62),
     )

@@ -8,9 +8,11 @@ from numbaconf.schema.kinds import Choice, Integer, Invalid, Items, Kind, Paths
 from numbaconf.schema.numba_kinds import ThreadCount
 from numbaconf.schema.setting import Fields, setting
 
-CacheMode = Literal["off", "requested", "all"]
+CacheMode = Literal["off", "requested", "all", "numba"]
 OnMiss = Literal["compile", "warn", "error"]
 
+CACHE_MODE = "NUMBACONF_CACHE_MODE"
+DEFAULT_CACHE_MODE: CacheMode = "requested"
 TRUST = "NUMBACONF_TRUST"
 TOTAL, WORKERS = "NUMBACONF_THREADS_TOTAL", "NUMBACONF_THREADS_WORKERS"
 BLAS, OPENMP = "NUMBACONF_THREADS_BLAS", "NUMBACONF_THREADS_OPENMP"
@@ -68,10 +70,10 @@ class Module(Kind):
 
 
 class CacheFields(Fields):
-    mode: CacheMode | None = setting(
+    mode: CacheMode = setting(
         Choice(*get_args(CacheMode), mistakes={"false": "off", "none": "off", "true": "all"}),
-        None,
-        "Which functions to cache: none, those with cache=True, or all. Unset leaves it to Numba.",
+        DEFAULT_CACHE_MODE,
+        "Which functions to cache: none, those with cache=True, or all; numba leaves it to Numba.",
     )
     skip: tuple[str, ...] = setting(Items(Module()), (), "Modules that are never cached.")
     max_size: int = setting(

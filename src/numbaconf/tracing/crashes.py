@@ -58,7 +58,7 @@ _KEEP_IN_POOL = "pass max(1, min(n, numba.config.NUMBA_NUM_THREADS)), or raise n
 _AFTER_ERROR = {
     "No threading layer could be loaded": "config doctor says which load, and how to get more",
     "Cannot set NUMBA_NUM_THREADS": "set num_threads in the file, and leave the variable alone",
-    "no locator available": "point cache_dir at a folder that can be written, or set cache.mode",
+    "no locator available": "set cache.mode to requested, or cache_dir to a writable folder",
     "Numba (needs|requires)": "install releases of Numba, NumPy and llvmlite that suit each other",
     "^(Cuda|CUDA|Nvvm|Nvrtc|Linker)": "config doctor checks the driver, the toolkit and the GPUs",
     "No matching definition": "pass the types that the function declares, or add a signature",

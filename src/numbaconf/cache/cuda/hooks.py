@@ -11,6 +11,7 @@ from numba.cuda import cudaimpl, models
 from numba.cuda.core import bytecode, callconv, funcdesc, rewrites, sigutils
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.descriptor import cuda_target
+from numba.cuda.dispatcher import CUDADispatcher
 from numba.cuda.typing import templates
 from numba.cuda.typing.typeof import typeof_impl
 
@@ -45,6 +46,11 @@ def install(handler: Handler) -> None:
     with global_compiler_lock:
         BACKENDS[_CUDA] = Backend(cuda_target, *tables, _declare)
         KERNEL_CACHE.install(hooks_for(KERNEL_CACHE, handler, sys.modules[__name__]))
+
+
+def is_recorded(kernel: Any) -> bool:
+    """Whether this is numba-cuda's kernel, and not that of another package beside it."""
+    return isinstance(kernel, CUDADispatcher)
 
 
 def is_compiling(kernel: Any) -> bool:

@@ -2,6 +2,7 @@
 
 numba-cuda's kernels and device functions go to the same look-up as any other function. The compiles
 of other packages are not recorded, so nothing could show that a hit is right, and they never hit.
+Under `requested`, such a package therefore keeps its own cache.
 """
 
 import sys
@@ -36,8 +37,10 @@ class KernelCache:
                 hooks.install(functions)
                 self._functions, self._hooks = functions, hooks
 
-    def is_in_charge(self) -> bool:
-        return self._policy.mode is not None
+    def is_in_charge(self, owner: Any) -> bool:
+        if (mode := self._policy.mode) == "requested":
+            return bool(self._hooks and self._hooks.is_recorded(owner))
+        return mode is not None
 
     def folder(self) -> str:
         return str(self._policy.options.store.folder)

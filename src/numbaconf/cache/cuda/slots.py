@@ -1,4 +1,4 @@
-"""Keeps each CUDA package's own cache out of the way while a cache mode is set.
+"""Keeps each CUDA package's own cache out of the way while ours is in charge.
 
 Those caches look only at a kernel's own file, so they serve old code once a device function or a
 constant in another file has changed. Nothing here imports Numba, which two of the packages can do
@@ -16,13 +16,13 @@ from numbaconf.patching.table import KERNEL_SLOTS
 from numbaconf.startup import HOOK
 
 _CACHE = "_cache"
-_DEFERRED = "_numbaconf_wants_cache"  # cache=True was given under a mode, and no cache was made.
+_DEFERRED = "_numbaconf_wants_cache"  # cache=True was given to our cache, and no cache was made.
 
 
 class KernelHandler(Protocol):
     """The cache that kernels are given."""
 
-    def is_in_charge(self) -> bool:
+    def is_in_charge(self, owner: Any) -> bool:
         """While it is not, the package's own cache works as usual."""
 
     def folder(self) -> str: ...
@@ -34,7 +34,7 @@ class KernelHandler(Protocol):
 
 
 class KernelSlot:
-    """What a kernel's dispatcher finds, under a mode, when it asks for its cache."""
+    """What a kernel's dispatcher finds when it asks for its cache, while ours is in charge."""
 
     def __init__(self, handler: KernelHandler, owner: Any) -> None:
         self._handler, self.owner = handler, owner
@@ -70,13 +70,13 @@ def install(handler: KernelHandler) -> None:
 
 def _take_over(handler: KernelHandler, module: ModuleType) -> None:
     def enable_caching(original: Callable[[Any], None], owner: Any) -> None:
-        if handler.is_in_charge():  # Making one writes a folder, and fails without a source file.
+        if handler.is_in_charge(owner):  # Making one writes a folder, and needs a source file.
             vars(owner)[_DEFERRED] = True
         else:
             original(owner)
 
     def get(owner: Any) -> Any:
-        if handler.is_in_charge():
+        if handler.is_in_charge(owner):
             return KernelSlot(handler, owner)
         if vars(owner).pop(_DEFERRED, False):
             with tolerating(RuntimeError, OSError):

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from numbaconf.checks.bindings import found_at, is_on, value_of
+from numbaconf.checks.bindings import cache_mode, found_at, is_on
 from numbaconf.checks.host.devices import uses_gpus
 from numbaconf.checks.host.trial import Trial, on_machine
 from numbaconf.checks.running import UNWRITABLE_CACHE
@@ -22,23 +22,26 @@ BAD_PATH = Rule(
     "NUMBA_CUDA_DRIVER=/usr/lib64/libcuda.so.1",
 )
 
-_CACHE, _NO_JIT, _MODE = "NUMBA_CACHE_DIR", "NUMBA_DISABLE_JIT", "NUMBACONF_CACHE_MODE"
+_CACHE, _NO_JIT = "NUMBA_CACHE_DIR", "NUMBA_DISABLE_JIT"
 _READ_FROM = "NUMBACONF_CACHE_READ_FROM"
 _WAYS = {"conda": "from conda", "wheel": "from a wheel", "system": "on the loader's path"}
 
 
 @on_machine
 def unwritable_cache(trial: Trial) -> Iterator[Finding]:
+    """The folders that Numba's own cache tries, where that is in charge."""
     bindings, machine = trial.bindings, trial.machine
+    if is_on(bindings, _NO_JIT) or cache_mode(bindings) != "numba":
+        return
     places = [place for place in machine.cache or () if place.role not in (OURS, LAYER)]
     binding = bindings.get(_CACHE)
     chosen = [place for place in places if binding and Path(place.path) == Path(binding.text)]
-    if is_on(bindings, _NO_JIT, _MODE) or (binding and all(place.writable for place in chosen)):
+    if binding and all(place.writable for place in chosen):
         return  # It is writable, or is not the directory that the description tried.
     refused = [place.path for place in places if not place.writable and place.role != "cache_dir"]
     last_resort = any(place.role == "user cache" and place.writable for place in places)
     beside = [place.writable for place in places if place.role.startswith("beside")]
-    help = f"point {_CACHE} at a writable directory, or set cache.mode, which never fails a program"
+    help = f"point {_CACHE} at a writable directory, or set cache.mode to requested"
     if refused and not last_resort and not (beside and all(beside)):
         tried = ", ".join([place.path for place in chosen] + refused)
         message = f'cache=True can fail with "no locator available": cannot write to {tried}'
@@ -51,9 +54,9 @@ def unwritable_cache(trial: Trial) -> Iterator[Finding]:
 
 @on_machine
 def unusable_store(trial: Trial) -> Iterator[Finding]:
-    """The one folder that `cache.mode` uses. An older description has only Numba's beside it."""
+    """The one folder that our cache uses. An older description has only Numba's beside it."""
     bindings, machine, directory, _ = trial
-    if is_on(bindings, _NO_JIT) or value_of(bindings, _MODE, "off") == "off":
+    if is_on(bindings, _NO_JIT) or cache_mode(bindings) in ("off", "numba"):
         return
     by_role = {place.role: place for place in machine.cache or ()}
     tried, binding = by_role.get("cache_dir"), bindings.get(_CACHE)

@@ -50,7 +50,9 @@ def load_dotenv(file: TextFile, environ: Mapping[str, str] | None = None) -> Ite
         runs_on = is_shown and typed and re.search(_RUNS_ON, typed)
         if not error and key == name and not runs_on:
             span = _span(file.text, value_at, value) if value is not None else None
-            yield Assignment(name, value, Form.VARIABLE, file, name_at, value_at, span, _quote)
+            yield Assignment(
+                name, value, Form.VARIABLE, file, name_at, value_at, span, _quote, is_removable=True
+            )
             continue
         message, help = f"the line that sets {name[:80]} does not parse", "write NAME=value"
         if environ is not None:
