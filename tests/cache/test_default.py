@@ -71,7 +71,8 @@ def test_numbas_cache_keeps_gufuncs_apart_too(release):
     environs = (os.environ | {"NUMBACONF_PROFILE": profile} for profile in ("", "ci", ""))
     plain, checked, again = (run(PYTHONS[release], "main.py", env=each) for each in environs)
     assert (plain.stdout, again.stdout) == ("unchecked miss\n3\n", "unchecked hit\n3\n")
-    assert checked.stdout.startswith("checked miss") and not checked.stdout.endswith("3\n")
+    assert checked.stdout.startswith("checked miss")
+    assert not checked.stdout.endswith("3\n")
 
 
 @thorough
