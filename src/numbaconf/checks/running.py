@@ -15,6 +15,15 @@ FROZEN_SETTING = Rule(
     "Changing `num_threads` after `import numba`.",
     "Restart the process, or call reload_config() earlier.",
 )
+UNREACHED_CODE = Rule(
+    "unreached-code",
+    Impact.DOUBT,
+    "A setting that changes compiled code has changed, and some code cannot follow it: a `cfunc`, "
+    "whose address may have been handed out, a kernel of numba-cuda-mlir, or a parallel ufunc "
+    "that was made before the first call of numbaconf. Each is named once.",
+    "Turning on `boundscheck` after a `cfunc` was compiled.",
+    "Decorate the function again, or set the setting before it is compiled.",
+)
 UNWRITABLE_CACHE = Rule(
     "unwritable-cache",
     Impact.DOUBT,
@@ -54,6 +63,13 @@ def frozen(variable: str, origin: Origin, reason: str | None) -> Finding:
     message = f"{variable} cannot change in this process: {reason}"
     help = "set it before that point, or restart the process"
     return FROZEN_SETTING.found(message, help, variable, place_of(origin))
+
+
+def unreached_code(variable: str, origin: Origin, reason: str) -> Finding:
+    help = "decorate that again, or set the setting before it is compiled"
+    return UNREACHED_CODE.found(
+        f"{variable} changed, but {reason}", help, variable, place_of(origin)
+    )
 
 
 def not_applied(findings: Iterable[Finding]) -> list[Finding]:

@@ -95,7 +95,7 @@ class Compiles:
     def _run(self, done: Compile, compiler: Any, compile: Callable[[], Any]) -> Any:
         """Time a compile, and report it if the compiler gains a signature by it."""
         self._before()
-        under_way, known = self._under_way, len(getattr(compiler, "overloads", ()))
+        under_way, known = self._under_way, _count_results(compiler)
         depth, start = len(under_way), perf_counter()
         try:
             under_way.append(done)
@@ -103,12 +103,18 @@ class Compiles:
         finally:
             del under_way[depth:]
             elapsed = perf_counter() - start
-            is_new = not hasattr(compiler, "overloads") or len(compiler.overloads) > known
+            is_new = not hasattr(compiler, "overloads") or _count_results(compiler) > known
             done.seconds += elapsed
             if under_way:  # A failed attempt counts towards the caller that made it.
                 under_way[-1].seconds -= elapsed if is_new else elapsed - done.seconds
             if is_new:
                 self._after(done)
+
+
+def _count_results(compiler: Any) -> int:
+    """How many signatures a dispatcher has compiled, under the settings that are now in force."""
+    overloads = getattr(compiler, "overloads", ())
+    return len(getattr(overloads, "compiled", overloads))
 
 
 def follow_assignments(listener: Callable[[str, object], None]) -> None:

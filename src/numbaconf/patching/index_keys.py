@@ -7,9 +7,11 @@ cache of a gufunc's wrapper and those of kernels all inherit the method that is 
 import os
 from collections.abc import Mapping
 from functools import partial
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from numbaconf.patching.symbols import scatter_symbols
 from numbaconf.patching.table import INDEX_KEYS
 from numbaconf.startup import HOOK
 
@@ -33,4 +35,6 @@ def _install(attributes: Attributes, module: ModuleType) -> None:
         # As text, since stock Numba unpickles the same index.
         return original(cache, *arguments, **options), ascii(values)
 
-    INDEX_KEYS[module.__name__].install({"index_key": index_key})
+    is_installed = INDEX_KEYS[module.__name__].install({"index_key": index_key})
+    if is_installed and "cuda" not in module.__name__:  # Each kernel is a program of its own.
+        scatter_symbols(import_module("numba.core.bytecode"))

@@ -8,13 +8,14 @@ old values, and the program's own namespaces stay as they are.
 import builtins
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from numbaconf.patching.bytecode import names_read_by
 from numbaconf.patching.table import SNAPSHOTS
+from numbaconf.startup import HOOK
 
 LARGEST_ARRAY = 10**6  # In bytes. Numba compiles in the address of a larger one.
 UNDEFINED = "<not defined>", ...
@@ -60,23 +61,31 @@ class Snapshot:
         for function in functions:
             self.add(function)
 
-    def add(self, function: FunctionType) -> None:
-        """Take in what a function names, as a compile would read it now."""
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    def add(self, function: FunctionType, earlier: Mapping[str, Any] = {}) -> list[Any]:
+        """Take in what a function names, as a compile would read it now, and return those values.
+
+        `earlier` has the values that some of the names had when it was compiled.
+        """
+        values = []
         for scope, name, *attributes in names_read_by(function.__code__):
             if scope == "global":
-                held = self.hold(function.__globals__, name, global_of(function, name))
-            elif scope == "variable" and name in cells:
-                held = self.hold(cells[name], "", content_of(cells[name]))
+                owner, key, value = function.__globals__, name, global_of(function, name)
+            elif scope == "variable" and (owner := _cell_of(function, name)):
+                key, value = "", content_of(owner)
             else:
                 continue
-            held.follow(attributes)
+            if (id(owner), key) not in self._held:
+                self._held[id(owner), key] = _Held(earlier.get(name, value), owner)
+            self._held[id(owner), key].follow(attributes)
+            values.append(self._held[id(owner), key].value)
+        return values
 
-    def hold(self, owner: object, name: str, value: Any) -> _Held:
-        """Keep the value of a name among some globals, or of a cell, unless one is kept already."""
-        if (id(owner), name) not in self._held:
-            self._held[id(owner), name] = _Held(value, owner)
-        return self._held[id(owner), name]
+    def name_itself(self, function: FunctionType, dispatcher: object) -> None:
+        """Have a function's own name mean its dispatcher, if it was compiled before it had one."""
+        name = function.__name__
+        for place in (id(function.__globals__), name), (id(_cell_of(function, name)), ""):
+            if place in self._held and self._held[place].value is UNDEFINED:
+                self._held[place].value = dispatcher
 
     def restored(self) -> dict[_Place, Any]:
         _install()
@@ -138,7 +147,14 @@ def _install() -> None:
         place = id(reader.func_id.func.__closure__[index]), ""
         return _IN_FORCE.values[place] if place in _IN_FORCE.values else original(reader, index)
 
-    SNAPSHOTS.install({"read_global": read_global, "read_variable": read_variable})
+    hooks: dict[str, Any] = {"read_global": read_global, "read_variable": read_variable}
+    for module in SNAPSHOTS:
+        HOOK.after_import(module, lambda it: SNAPSHOTS[it.__name__].install(hooks))
+
+
+def _cell_of(function: FunctionType, name: str) -> Any:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return dict(cells).get(name)
 
 
 def _is_a_frozen_array(value: Any) -> bool:

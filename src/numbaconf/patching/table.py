@@ -72,11 +72,73 @@ FIRST_DECORATION = Feature(
     Patch("decorate", f"{_UFUNC}.ufuncbuilder", "UFuncDispatcher.__init__"),
     needs={f"{_CORE}.registry": "CPUTarget._toplevel_target_context"},
 )
-SNAPSHOTS = Feature(
-    "keeping a function's globals",
-    "a function that is compiled again reads its globals again",
-    Patch("read_global", f"{_CORE}.interpreter", "Interpreter.get_global_value"),
-    Patch("read_variable", f"{_CORE}.interpreter", "Interpreter.get_closure_value"),
+
+# Settings that reach compiled code
+
+_INTERPRETERS = f"{_CORE}.interpreter", f"{_CUDA}.core.interpreter"
+SNAPSHOTS = {
+    module: Feature(
+        "keeping a function's globals",
+        "a function that is compiled again reads its globals again",
+        Patch("read_global", module, "Interpreter.get_global_value"),
+        Patch("read_variable", module, "Interpreter.get_closure_value"),
+    )
+    for module in _INTERPRETERS
+}
+INLINED_GLOBALS = {
+    module: Feature(
+        "keeping the globals of inlined functions",
+        "they are read again when their caller is compiled again",
+        Patch("interpret", module, "Interpreter.interpret"),
+    )
+    for module in _INTERPRETERS
+}
+
+
+def _dispatching(module: str, kind: str) -> list[Patch]:
+    names = "_clear _insert _compile_for_args _tm _types_active_call _search_new_conversions"
+    names += " _explain_ambiguous _explain_matching_error"
+    needs = " ".join(f"{kind}.{name}" for name in names.split())
+    return [
+        Patch("compile", module, f"{kind}.compile", needs),
+        Patch("can_compile", module, f"{kind}._can_compile"),
+        Patch("nopython_signatures", module, f"{kind}.nopython_signatures"),
+    ]
+
+
+VARIANTS = Feature(
+    "settings for compiled code",
+    "a function that is compiled already keeps its code when a setting changes",
+    *_dispatching(f"{_CORE}.dispatcher", "Dispatcher"),
+    Patch("compile_cfunc", f"{_CORE}.ccallback", "CFunc.compile"),
+    Patch("compile_body", f"{_UFUNC}.ufuncbuilder", "_compile_element_wise_function"),
+    Patch("build", f"{_UFUNC}.ufuncbuilder", "UFuncBuilder.build_ufunc"),
+    Patch("build", f"{_UFUNC}.ufuncbuilder", "GUFuncBuilder.build_ufunc"),
+    Patch("add_loop", f"{_UFUNC}.dufunc", "DUFunc._compile_for_argtys", "DUFunc._lower_me"),
+    needs={
+        **_COMPILER_LOCK,
+        f"{_CORE}.base": """
+            BaseContext.cached_internal_func BaseContext._generators BaseContext._defns
+        """,
+        f"{_CORE}.registry": "CPUTarget._toplevel_target_context",
+        f"{_CORE}.targetconfig": "ConfigStack._stk _FlagsStack._stack",
+        f"{_CORE}.typing.context": "BaseContext._globals",
+        f"{_UFUNC}.dufunc": "DUFunc._dispatcher",
+        f"{_UFUNC}.ufuncbuilder": """
+            _build_element_wise_ufunc_wrapper UFuncBuilder._sigs UFuncBuilder._cres
+        """,
+    },
+)
+KERNEL_VARIANTS = Feature(
+    "settings for compiled kernels",
+    "a kernel that is compiled already keeps its code when a setting changes",
+    *_dispatching(f"{_CUDA}.dispatcher", "CUDADispatcher"),
+    Patch("compile_device", f"{_CUDA}.dispatcher", "CUDADispatcher.compile_device", "_Kernel"),
+    Patch(
+        "decorate", f"{_CUDA}.dispatcher", "CUDADispatcher.__init__", "CUDADispatcher._specialized"
+    ),
+    Patch("jit", _CUDA, "jit"),
+    needs={f"{_CUDA}.descriptor": "CUDATarget._targetctx"},
 )
 
 # Threads and workers
@@ -156,6 +218,7 @@ INDEX_KEYS = {
         "adding the settings to the keys of Numba's own cache",
         "that cache may serve code which was compiled under other settings",
         Patch("index_key", module, "Cache._index_key", "config"),
+        needs={module.replace("caching", "bytecode"): "FunctionIdentity._unique_ids"},
     )
     for module in STOCK_CACHES
 }
@@ -365,12 +428,17 @@ KERNEL_SLOTS = {
 
 OF_NUMBA = (
     *(NUMBAS_PARSING, COMPILER_LOCK, STAGES, THREAD_POOL, PYTHON_UFUNCS, OPENMP_START, COMPILES),
-    *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, FIRST_DECORATION, SNAPSHOTS, CACHE),
-    INDEX_KEYS[f"{_CORE}.caching"],
+    *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, FIRST_DECORATION, VARIANTS, CACHE),
+    *(
+        INDEX_KEYS[f"{_CORE}.caching"],
+        SNAPSHOTS[_INTERPRETERS[0]],
+        INLINED_GLOBALS[_INTERPRETERS[0]],
+    ),
 )
 OF_NUMBA_CUDA = (
     *(KERNEL_COMPILES, DEVICE_FUNCTION_COMPILES, STOCK_CACHES[f"{_CUDA}.core.caching"]),
     *(KERNEL_SLOTS[f"{_CUDA}.dispatcher"], INDEX_KEYS[f"{_CUDA}.core.caching"], KERNEL_CACHE),
+    *(KERNEL_VARIANTS, SNAPSHOTS[_INTERPRETERS[1]], INLINED_GLOBALS[_INTERPRETERS[1]]),
 )
 
 

@@ -1,9 +1,12 @@
-"""One `override()` that is under way."""
+"""One `override()` that is under way, and whose blocks win where several are."""
 
 import sys
 import threading
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from numbaconf.config.config import Config
@@ -15,6 +18,10 @@ from numbaconf.schema.registry import BY_ATTRIBUTE
 # Microsoft's OpenMP has one count for the whole process.
 _SHARED_BY_THREADS = (OPENMP,) if sys.platform == "win32" else ()
 
+# The threads and tasks that had a block where the caller's context came from, outermost first.
+_OWNERS: ContextVar[tuple[object, ...]] = ContextVar("numbaconf_owners", default=())
+_numbers = count(1)
+
 
 @dataclass(eq=False, repr=False)
 class Block:
@@ -22,10 +29,18 @@ class Block:
 
     texts: Texts
     thread: int | None = None  # The thread that began it; `None` if it was inherited.
+    owner: object = None  # The asyncio task that began it, or else that thread.
+    number: int = 0  # In the order that blocks began.
     values_before: Mapping[str, Any] = field(default_factory=dict)
     attributes_before: Mapping[ConfigModule, Mapping[str, Any]] = field(default_factory=dict)
     # The earlier value of each thread count that it changed; `None` if that pool had not started.
     counts_before: dict[str, int | None] = field(default_factory=dict)
+
+    def claim(self, others: Iterable["Block"]) -> None:
+        """Make this the latest block, and the calling task's or thread's."""
+        self.thread, self.owner, self.number = threading.get_ident(), _caller(), next(_numbers)
+        with_blocks = {each.owner for each in others} - {self.owner}
+        _OWNERS.set((*(each for each in _OWNERS.get() if each in with_blocks), self.owner))
 
     @property
     def sets_threads(self) -> bool:
@@ -48,12 +63,13 @@ class Block:
         names = (name for name, setting in BY_ATTRIBUTE.items() if setting.variable in back)
         return {name: before[name] for name in names if name in before}
 
-    def hand_counts_to(self, later: Iterable["Block"]) -> None:
+    def hand_counts_to(self, others: Iterable["Block"]) -> None:
         """Pass the job of restoring a count to a later block of this thread that changed it too.
 
         This happens when blocks do not end in reverse order, as with the tasks of one event loop.
         """
-        for block in later:
+        later = (each for each in others if each.number > self.number)
+        for block in sorted(later, key=lambda each: each.number):
             for name in self.counts_before.keys() & block.counts_before.keys():
                 if block.thread == self.thread or name in _SHARED_BY_THREADS:
                     block.counts_before[name] = self.counts_before.pop(name)
@@ -62,3 +78,27 @@ class Block:
 def overrides_of(blocks: Iterable[Block]) -> dict[str, str | None]:
     """Merge the settings of the blocks. Where they disagree, the last one wins."""
     return {name: text for block in blocks for name, text in block.texts.items()}
+
+
+def in_callers_order(blocks: Iterable[Block]) -> tuple[Block, ...]:
+    """Sort blocks so that the caller's own win, then those around it, and then the latest."""
+    owners = (threading.current_thread(), *_OWNERS.get())
+    ranks = {owner: rank for rank, owner in enumerate(owners)}
+    return tuple(sorted(blocks, key=lambda each: (ranks.get(each.owner, -1), each.number)))
+
+
+def disagree_on(variables: Iterable[str], blocks: Iterable[Block]) -> bool:
+    """Whether two threads or tasks have given one of these variables different values."""
+    by_owner: dict[object, dict[str, str | None]] = {}
+    for block in sorted(blocks, key=lambda each: each.number):
+        if block.owner:
+            by_owner.setdefault(block.owner, {}).update(block.texts)
+    return len(by_owner) > 1 and any(
+        len({texts[name] for texts in by_owner.values() if name in texts}) > 1 for name in variables
+    )
+
+
+def _caller() -> object:
+    with suppress(KeyError, RuntimeError):  # No event loop is running here.
+        return sys.modules["asyncio"].current_task() or threading.current_thread()
+    return threading.current_thread()

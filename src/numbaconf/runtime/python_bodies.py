@@ -5,7 +5,6 @@ Python function wrote stand.
 """
 
 import ctypes
-import os
 import sys
 import warnings
 from bdb import BdbQuit
@@ -16,23 +15,19 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
+from numba.core import types
 from numba.np.numpy_support import as_dtype
 
 from numbaconf.findings import ConfigWarning
 from numbaconf.patching.exceptions import raise_if_the_programs
 from numbaconf.runtime.random_state import shared_generators
+from numbaconf.runtime.trampolines import keeping_float_flags, trampoline_to
 from numbaconf.runtime.watchdog import Overdue, watchdog
 
 PATIENCE = 10.0  # Seconds of processor time for one call of the function in a rehearsal.
 
-_C = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
 _NATIVE = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 _IGNORE_ALL = ("ignore", None, Warning, None, 0)
-_numbers = count()
 
 
 class Loop:
@@ -47,22 +42,22 @@ class Loop:
         self._native, self._is_endless = native and _NATIVE(native), False
         self._draws = native and "random_state" in str(compiled.library._get_module_for_linking())
         self.dtypes = [as_dtype(getattr(each, "dtype", each)) for each in self._types]
-        self.address = _address_of(self)
+        self.address = trampoline_to(self).address
 
-    def __call__(self, has_failed: int, *pointers: int) -> None:
+    def __call__(self, has_failed: int, *pointers: int) -> int:
         """Take NumPy's call. It goes on calling after an exception, but Python then stays out."""
         with shared_generators() if self._draws else nullcontext(lambda: None) as lend:
             if not (has_failed or self._is_endless) and (_is_traced() or not self._native):
                 operands = self._operands(*pointers[:3])
-                _C.fegetenv(flags := ctypes.create_string_buffer(256))
                 try:
-                    (self._rehearse if self._native else self._perform)(operands)
+                    with keeping_float_flags():
+                        (self._rehearse if self._native else self._perform)(operands)
                 finally:
                     operands.clear()  # A traceback may outlive their memory.
-                    _C.fesetenv(flags)  # The ufunc warns by the processor's floating-point flags.
             if self._native:
                 lend()
                 self._native(*pointers)
+        return 0
 
     def _perform(self, operands: list[Any]) -> None:
         for row in range(len(operands[0])):
@@ -142,25 +137,3 @@ def _is_traced() -> bool:
         if any(map(sys.monitoring.get_tool, tools)):
             return True
     return sys.gettrace() is not None
-
-
-def _address_of(loop: Loop) -> int:
-    """Compile a C function that calls the loop. One from ctypes would swallow its exceptions."""
-    context, name = cpu_target.target_context, f"numbaconf_loop_{next(_numbers)}"
-    with global_compiler_lock:
-        library = context.codegen().create_library(name)
-        module, word = library.create_ir_module(name), cgutils.intp_t
-        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [word] * 4), name)
-        builder = ir.IRBuilder(function.append_basic_block())
-        python = context.get_python_api(builder)
-        gil = python.gil_ensure()
-        words = builder.ptrtoint(python.err_occurred(), word), *function.args
-        with python.err_push(keep_new=True):
-            arguments = [python.long_from_ssize_t(each) for each in words]
-            result = python.call_function_objargs(word(id(loop)).inttoptr(python.pyobj), arguments)
-            for each in (result, *arguments):
-                python.decref(each)
-        python.gil_release(gil)
-        builder.ret_void()
-        library.add_ir_module(module)
-        return int(library.get_pointer_to_function(name))

@@ -8,7 +8,6 @@ locks.
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from threading import get_ident
 from typing import TYPE_CHECKING, NamedTuple
 
 from numbaconf.checks.running import frozen, not_applied
@@ -19,13 +18,15 @@ from numbaconf.config.resolve import as_inherited, resolve
 from numbaconf.config.sources import Contents, Sources, our_variables, users_environment
 from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_ends_reading
-from numbaconf.runtime.block import Block, overrides_of
+from numbaconf.runtime.block import Block, in_callers_order, overrides_of
 from numbaconf.runtime.cache_start import CacheStart
+from numbaconf.runtime.compiled_code import CompiledCode
 from numbaconf.runtime.config_as_read import (
     as_running,
     unchanged_attributes,
     with_cudas_environment,
 )
+from numbaconf.runtime.fixed_code import not_reaching
 from numbaconf.runtime.freezing import THREADS, applied_changes, hold_frozen, with_frozen_values
 from numbaconf.runtime.log_level import LogLevel
 from numbaconf.runtime.own_counts import OwnCounts
@@ -71,6 +72,7 @@ class Runtime:
         self._pools = Pools()
         self._own_counts = OwnCounts(self.numba)
         self._log_level = LogLevel()
+        self._compiled_code = CompiledCode()
         self._code_cache: CodeCache | None = None
         self._cache_start = CacheStart(lambda: self.config, self.code_cache)
         self.numba.follow(self._owns_file, self._before_numba_reads)
@@ -92,8 +94,7 @@ class Runtime:
     def current(self) -> Config:
         """Return the configuration in force, reloading first if there has been no reload yet.
 
-        If another thread's override hides one of the calling thread's, the caller's is put back on
-        top.
+        If another thread's or task's override hides one of the caller's, that is put back on top.
         """
         if self._state is None or (self.is_provisional and not self._steps.is_inside_one()):
             self.reload()
@@ -118,6 +119,7 @@ class Runtime:
         """
         state = self._state
         may_be_current = state and profile is None and state.raw_environ == _RAW_ENVIRON
+        may_be_current = may_be_current and not self._compiled_code.is_spoiled
         if state and may_be_current and state.config.sources.files_are_unchanged():
             return NO_CHANGES
 
@@ -210,12 +212,12 @@ class Runtime:
         self.current()
 
         def step() -> None:
-            blocks = (*self._blocks, block)
+            block.claim(self._blocks)
+            blocks = in_callers_order((*self._blocks, block))
             plan = self._plan(self._config_with(blocks).runnable(), blocks, block.sets_threads)
             if refused := [each for each in plan.new.pending if each.variable in block.texts]:
                 raise ConfigError(frozen(c.variable, c.origin, c.reason) for c in refused)
             warn_of(plan.new_findings)
-            block.thread = get_ident()
             block.values_before = plan.old.values
             block.attributes_before = {it: it.attributes.copy() for it in self.numba.config_modules}
             if block.sets_threads:
@@ -235,7 +237,7 @@ class Runtime:
             # Blocks in different threads need not end in reverse order.
             blocks = tuple(each for each in self._blocks if each is not block)
             if block in self._blocks:
-                block.hand_counts_to(self._blocks[self._blocks.index(block) + 1 :])
+                block.hand_counts_to(blocks)
                 plan = self._plan(self._usable_config_with(blocks), blocks, block.sets_threads)
                 self._put_in_force_and_tell(plan)
             if block.counts_before and block.is_this_threads:
@@ -277,14 +279,14 @@ class Runtime:
         return self._config_with(each for each in blocks if each.is_this_threads or not each.thread)
 
     def _is_own_override_hidden(self) -> bool:
-        """Whether another thread's override hides one of the calling thread's."""
+        """Whether the overrides are in force in another thread's or task's order."""
         blocks = self._blocks  # The first is the inherited one, so a clash takes three.
-        return len(blocks) > 2 and overrides_of(_own_last(blocks)) != overrides_of(blocks)
+        return len(blocks) > 2 and overrides_of(in_callers_order(blocks)) != overrides_of(blocks)
 
     def _put_own_blocks_last(self) -> Config | None:
-        """Let the calling thread's overrides win, and return what is then in force."""
+        """Let the caller's overrides win, and return what is then in force."""
         if self._is_own_override_hidden():
-            blocks = _own_last(self._blocks)
+            blocks = in_callers_order(self._blocks)
             may_lower = any(each.sets_threads for each in blocks)
             plan = self._plan(self._usable_config_with(blocks), blocks, may_lower)
             self._put_in_force_and_tell(plan)
@@ -310,7 +312,9 @@ class Runtime:
         """Make the environment, Numba and the pools match a plan. An exception undoes it all."""
         before, numba, new = self._state, self.numba, plan.new
         applied = self._pools.without_pending(applied_changes(plan.old, new), new)
-        diff = Diff(applied + plan.newly_pending)
+        self._compiled_code.begin()
+        unreached, notices = not_reaching(applied, plan.old.values)
+        diff = Diff(applied + unreached + plan.newly_pending)
         variables, restore_numba = our_variables(os.environ), numba.checkpoint()
         # Read afresh, so that a variable which another thread has just set is not lost.
         users = users_environment(variables, before.config.exports if before else None)[0]
@@ -320,15 +324,18 @@ class Runtime:
             self._pools.follow(new)
             self._log_level.follow(new)
             self._update_numba(plan)
+            self._compiled_code.follow(plan.blocks)
             self._state = _State(new, plan.blocks, frozenset(numba.reads_by_stage()))
             self.subscribers.undelivered += [diff] if diff else []
         except BaseException:
             self._state = before
             write({name: variables.get(name) for name in changes})
             restore_numba()
+            self._compiled_code.follow(self._blocks)
             self._log_level.follow(before.config if before else None)
             self._pools.follow(before.config if before else replace(new, pools={}))
             raise
+        self._steps.notices += notices
         self._cache_start.follow()
         if new.values["NUMBA_DISABLE_JIT"]:
             from numbaconf.runtime.python_ufuncs import cover_ufuncs
@@ -414,11 +421,6 @@ def _resolve_leniently(
         return None if is_readable and not inherited else as_inherited(sources, inherited), notices
     # A parent has already said what there is to say about the files.
     return config, [each for each in config.findings if not (inherited and each.path)]
-
-
-def _own_last(blocks: Iterable[Block]) -> tuple[Block, ...]:
-    """Move the calling thread's blocks to the end, where they win over the others."""
-    return tuple(sorted(blocks, key=lambda block: block.is_this_threads))
 
 
 RUNTIME = Runtime()

@@ -1,6 +1,5 @@
 """Has numba-cuda's compiles looked up and recorded, as `cache.hooks` has those for the CPU."""
 
-import itertools
 import os
 import sys
 from functools import cache
@@ -19,9 +18,10 @@ from numbaconf.cache.backends import BACKENDS, Backend
 from numbaconf.cache.cuda.compilers import CudaCompiler
 from numbaconf.cache.cuda.slots import is_requested
 from numbaconf.cache.frames import FRAMES, Frame, run_in
-from numbaconf.cache.hooks.installation import hooks_for, random_start
+from numbaconf.cache.hooks.installation import hooks_for
 from numbaconf.cache.hooks.slots import Handler
 from numbaconf.cache.policy import RECOMPILING
+from numbaconf.patching.symbols import random_start, scatter_symbols
 from numbaconf.patching.table import KERNEL_CACHE
 
 _CUDA = "cuda"
@@ -123,5 +123,5 @@ def _look_up(handler: Handler, compiler: CudaCompiler, signature: Any) -> Any:
 @cache
 def _scatter_symbols(_process: int) -> None:
     """Two device functions or shared arrays with one symbol would be linked as one."""
-    bytecode.FunctionIdentity._unique_ids = itertools.count(random_start())
+    scatter_symbols(bytecode)
     cudaimpl._unique_smem_id = random_start()

@@ -17,8 +17,8 @@ from numbaconf.cache.frames import FRAMES
 from numbaconf.cache.guards.emission import Emission
 from numbaconf.cache.guards.kinds import Guard, ValueArgument
 from numbaconf.cache.introspection import Unrunnable, behaviour_of, name_of, without_addresses
-from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.patching.exceptions import tolerating
+from numbaconf.patching.inheritance import Inheritance
 from numbaconf.patching.provenance import is_released
 
 Emit = Callable[[], Any]

@@ -26,9 +26,9 @@ from numbaconf.cache.introspection import (
     values_read_by,
     without_addresses,
 )
-from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.serialize.machine_code import LinkedLibrary
 from numbaconf.patching.exceptions import raise_if_the_programs, tolerating
+from numbaconf.patching.inheritance import Inheritance
 
 Route = Literal["function", "builtin", "attribute"]  # Which of Numba's tables is searched.
 Keywords = tuple[tuple[str, Any], ...]

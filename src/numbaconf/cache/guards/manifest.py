@@ -12,10 +12,10 @@ from numbaconf.cache.guards.record import Record
 from numbaconf.cache.guards.resolution import Resolution
 from numbaconf.cache.guards.warnings import Warnings
 from numbaconf.cache.keys.fingerprint import digest_of
-from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.keys.key import digest_with_links, fingerprint_as
 from numbaconf.cache.serialize import constants
 from numbaconf.cache.serialize.pickling import Known
+from numbaconf.patching.inheritance import Inheritance
 
 
 class Changed(Unusable):

@@ -28,7 +28,7 @@ from numbaconf.cache.guards.resolution import Resolution, template_name, with_on
 from numbaconf.cache.hooks.failures import remembering_failures
 from numbaconf.cache.introspection import Constants, name_of
 from numbaconf.cache.keys.compilers import compiler_for, format_flags
-from numbaconf.cache.keys.inheritance import Inheritance
+from numbaconf.patching.inheritance import Inheritance
 from numbaconf.patching.provenance import has_third_party_code, is_numbas
 
 _TYPERS_STEPS: dict[type, dict[Any, list[Any]]] = {}  # By template, and then by arguments.

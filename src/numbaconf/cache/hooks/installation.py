@@ -5,8 +5,6 @@ which it is given first. None changes the code that is made, but for `on_impleme
 frame is recording, it is not called at all. Any other hook is given the cache first.
 """
 
-import itertools
-import os
 from functools import partial
 from types import ModuleType
 
@@ -28,8 +26,8 @@ from numbaconf.cache.hooks import (
 from numbaconf.cache.hooks.containment import contain, fault_listeners, record
 from numbaconf.cache.hooks.slots import Handler, slot_property
 from numbaconf.cache.serialize import constants
-from numbaconf.cache.storage.disk import system
 from numbaconf.patching.feature import Feature, Hook
+from numbaconf.patching.symbols import scatter_symbols
 from numbaconf.patching.table import CACHE
 
 _SHARED = (calls, collisions, failures, generators, helpers, stencils, values)
@@ -43,10 +41,8 @@ def install(handler: Handler) -> None:
     hooks["ufunc_slot"] = slot_property(handler, "cache")
     hooks["unpickle"] = constants.unpickle
     with global_compiler_lock:
-        _scatter_symbols()
+        scatter_symbols(bytecode)
         CACHE.install(hooks)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_scatter_symbols)
 
 
 def hooks_for(feature: Feature, handler: Handler, *modules: ModuleType) -> dict[str, Hook]:
@@ -58,12 +54,3 @@ def hooks_for(feature: Feature, handler: Handler, *modules: ModuleType) -> dict[
         else partial(contain, partial(found[name], handler))
         for name in {patch.hook for patch in feature.patches} & found.keys()
     }
-
-
-def random_start() -> int:
-    """A start for a counter that tells symbols apart, which no other process will repeat."""
-    return int.from_bytes(system.urandom(8))
-
-
-def _scatter_symbols() -> None:
-    bytecode.FunctionIdentity._unique_ids = itertools.count(random_start())

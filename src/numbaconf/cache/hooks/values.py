@@ -31,8 +31,8 @@ from numbaconf.cache.guards.kinds import (
 from numbaconf.cache.guards.resolution import Resolution, class_of, overloads_of, template_name
 from numbaconf.cache.guards.warnings import Warned
 from numbaconf.cache.introspection import inner_code_of, parameters_of
-from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.serialize import constants
+from numbaconf.patching.inheritance import Inheritance
 from numbaconf.patching.provenance import (
     cells_of,
     has_third_party_code,

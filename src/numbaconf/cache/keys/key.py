@@ -11,9 +11,9 @@ from numbaconf.cache.introspection import source_of
 from numbaconf.cache.keys import compilers
 from numbaconf.cache.keys.compilers import Compiler
 from numbaconf.cache.keys.fingerprint import Fingerprint, digest_of, fingerprint
-from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.cache.serialize.pickling import Known
 from numbaconf.cache.storage import disk
+from numbaconf.patching.inheritance import Inheritance
 
 SIGNATURE, CODE, SETTING = "the signature", "the code", "the setting "
 LINKED_TO = "@"  # In a component, it stands between the content and the objects.

@@ -1,7 +1,7 @@
-"""What a call can see of the compile that makes it, and how a guard is shown the same."""
+"""What a call can see of the compile that makes it, and how to show it the same again."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from numba.core.targetconfig import ConfigStack
@@ -9,7 +9,7 @@ from numba.parfors import parfor
 
 
 class Inheritance(NamedTuple):
-    """The state of the compiler at a call. A guard about that call is evaluated in the same."""
+    """The state of the compiler at a call, from which the callee takes some of its options."""
 
     flags: Any  # The caller's, if any. A callee takes some of them, such as fastmath.
     is_in_a_parallel_loop: bool  # Numba then compiles a parallel callee as a serial one.
@@ -24,10 +24,11 @@ class Inheritance(NamedTuple):
     @contextmanager
     def in_force(self) -> Iterator[None]:
         """A context in which Numba types calls as it did when this was taken."""
-        before = parfor.sequential_parfor_lowering
-        parfor.sequential_parfor_lowering = self.is_in_a_parallel_loop
+        stack = ConfigStack()._stk._stack  # Numba has no way to hide the flags that are on it.
+        before = stack.copy(), parfor.sequential_parfor_lowering
         try:
-            with ConfigStack().enter(self.flags) if self.flags else nullcontext():
-                yield
+            stack[:] = [self.flags] if self.flags else []
+            parfor.sequential_parfor_lowering = self.is_in_a_parallel_loop
+            yield
         finally:
-            parfor.sequential_parfor_lowering = before
+            stack[:], parfor.sequential_parfor_lowering = before

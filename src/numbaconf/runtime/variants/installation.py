@@ -1,0 +1,101 @@
+"""Installs the hooks that keep variants, and takes in the code that was compiled before them."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher, cpu_target
+from numba.np.ufunc.dufunc import DUFunc
+from numba.np.ufunc.gufunc import GUFunc
+
+from numbaconf.config.isolation import CODE_CHANGING
+from numbaconf.patching.feature import Hook
+from numbaconf.patching.table import INLINED_GLOBALS, KERNEL_VARIANTS, VARIANTS
+from numbaconf.runtime.fixed_code import FIXED, FixedCode
+from numbaconf.runtime.variants import earlier, origins
+from numbaconf.runtime.variants.dispatchers import PROPERTIES, Dispatchers
+from numbaconf.runtime.variants.switch import Switch
+from numbaconf.runtime.variants.ufuncs import Ufuncs
+from numbaconf.startup import HOOK
+
+_FOR_KERNELS = {name: each.attribute for name, each in CODE_CHANGING.items() if each.attribute}
+_FOR_THE_CPU = {name: each for name, each in _FOR_KERNELS.items() if "CUDA" not in name}
+
+AddSwitch = Callable[[Switch], None]
+
+
+def install(add_switch: AddSwitch) -> None:
+    """Keep variants from now on. `add_switch` must see that each switch follows the settings."""
+    with global_compiler_lock._lock:
+        if VARIANTS.is_supported:
+            _install_for_the_cpu(add_switch)
+            for module in INLINED_GLOBALS:
+                HOOK.after_import(module, _follow_interpreter)
+            has_kernels = "numba.cuda" in sys.modules
+            HOOK.after_import("numba.cuda", partial(_install_for_kernels, add_switch, has_kernels))
+
+
+def _install_for_the_cpu(add_switch: AddSwitch) -> None:
+    switch = Switch(_FOR_THE_CPU, lambda: vars(cpu_target).get("_toplevel_target_context"))
+    dispatchers, ufuncs = Dispatchers(switch), Ufuncs(switch)
+
+    def compile(original: Any, dispatcher: Any, sig: Any) -> Any:
+        if isinstance(dispatcher, CPUDispatcher):
+            return dispatchers.compile(dispatcher, sig, partial(original, dispatcher))
+        FIXED.setdefault(dispatcher, FixedCode(dispatcher.py_func.__qualname__))
+        return original(dispatcher, sig)
+
+    def compile_cfunc(original: Any, cfunc: Any) -> Any:
+        FIXED[cfunc] = FixedCode(cfunc.__qualname__)
+        return original(cfunc)
+
+    hooks: dict[str, Hook] = {"compile": compile, "compile_cfunc": compile_cfunc}
+    VARIANTS.install({**hooks, **PROPERTIES, **ufuncs.hooks()})
+    if "_toplevel_target_context" in vars(cpu_target):  # Something has been decorated.
+        objects = earlier.live_objects()
+        for each in _instances(objects, CPUDispatcher):
+            earlier.recover_origins(each)
+            switch.until_next_change(each, dispatchers.withdraw)
+        for each in _instances(objects, DUFunc):
+            earlier.recover_origins(each._dispatcher)
+            ufuncs.follow_dufunc(each, [*each._dispatcher.overloads.values()])
+        for each in _instances(objects, GUFunc):
+            earlier.recover_origins(each.gufunc_builder.nb_func)
+            ufuncs.follow_built(each.gufunc_builder, each.ufunc)
+        for each in _instances(objects, CFunc):
+            FIXED[each] = FixedCode(each.__qualname__)
+        for each in earlier.ufunc_bodies(objects):
+            if not origins.has_origin(each):  # Numba lets go of a parallel ufunc's function.
+                FIXED[each] = FixedCode(each.name)
+    add_switch(switch)
+
+
+def _install_for_kernels(add_switch: AddSwitch, has_kernels: bool, cuda: ModuleType) -> None:
+    if "simulator" in cuda.jit.__module__ or not KERNEL_VARIANTS.is_supported:
+        return
+    from numba.cuda.descriptor import cuda_target
+    from numba.cuda.dispatcher import CUDADispatcher
+
+    from numbaconf.runtime.variants.kernels import Kernels, note_defaults
+
+    with global_compiler_lock._lock:
+        kernels = Kernels(Switch(_FOR_KERNELS, lambda: cuda_target._targetctx))
+        KERNEL_VARIANTS.install(kernels.hooks())
+        for each in _instances(earlier.live_objects() if has_kernels else [], CUDADispatcher):
+            note_defaults(each)
+            earlier.recover_origins(each)
+            kernels.switch.until_next_change(each, kernels.withdraw)
+        add_switch(kernels.switch)
+
+
+def _follow_interpreter(module: ModuleType) -> None:
+    INLINED_GLOBALS[module.__name__].install({"interpret": origins.note_globals})
+
+
+def _instances(objects: list[Any], *kinds: type) -> Iterator[Any]:
+    """Those of some classes. Unlike `isinstance`, this runs no code of a proxy's."""
+    return (each for each in objects if issubclass(type(each), kinds))
