@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     Callback = Callable[[ModuleType], object]
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 
 # Importing any of these applies the configuration first, if something asks for it.
 COMPILERS = ("numba", "numba_cuda_mlir")  # These read the file, so a fault in it may stop them.

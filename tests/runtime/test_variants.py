@@ -112,7 +112,7 @@ def each_kind():
     def gather(a):  # It is Numba's own code that reads past the end.
         return np.take(a, 1) + a.flat[0] + np.nanmax(a[np.array([2])])
 
-    held, as_a_value = Holder(a), numba.types.FunctionType(numba.f8(numba.f8[::1], numba.i8))
+    held, as_a_value = Holder(a), numba.types.FunctionType(numba.f8())
     callers = {
         "callee": lambda a: get(a, 2),
         "declared callee": lambda a: declared(a, 2),
@@ -124,14 +124,14 @@ def each_kind():
         "ufunc's caller": lambda a: past_if_checked(a[0]) and raise_it(),
     }
     calls = {name: partial(numba.njit(each), a) for name, each in callers.items()}
-    passing = numba.njit((as_a_value, numba.f8[::1]))(lambda f, a: f(a, 2))
+    passing, passed = numba.njit((as_a_value,))(lambda f: f()), numba.njit(lambda: checks())
     return calls | {
         "plain": lambda: get(a, 2),
         "declared": lambda: declared(a, np.int8(2)),
         "library": lambda: gather(a),
         "generator": lambda: next(generate(a)),
         "method": held.last,
-        "passed on": lambda: passing(get, a),
+        "passed on": lambda: passing(passed) and raise_it(),
         "ufunc": lambda: pick(np.array([0, 2])),
         "ufunc's method": lambda: pick_declared.ufunc(np.array([2])),
         "gufunc": lambda: gufunc(a),

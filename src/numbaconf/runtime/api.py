@@ -45,8 +45,9 @@ def watch(interval: float = 0.5) -> Watcher:
 
 
 class override:
-    """Put settings in force, for the whole process, until the block or decorated function ends.
+    """Put settings in force until the block or decorated function ends.
 
+    They reach compiled code, and each thread or task that has no block of its own.
     `None` stands for a setting's default. Raises `ConfigError` for one that is invalid or frozen.
     """
 
