@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from numbaconf.checks.registry import Checks
 from numbaconf.findings import Finding, Origin, Place, Rule, place_of
+from numbaconf.schema.modules import MODULES, is_option, nested
 from numbaconf.schema.own_fields import CACHE_MODE, DEFAULT_CACHE_MODE
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.setting import Setting
@@ -33,7 +34,12 @@ LEFT_TO_NUMBA: Bindings = {CACHE_MODE: Binding("numba", "numba", Origin("stock N
 
 
 def texts_of(bindings: Bindings) -> dict[str, str]:
-    return {variable: binding.text for variable, binding in bindings.items()}
+    """The bindings as environment variables."""
+    texts = {name: each.text for name, each in bindings.items() if not is_option(name)}
+    if len(texts) < len(bindings):
+        options = nested({name: each.value for name, each in bindings.items()})
+        texts[MODULES] = SETTINGS[MODULES].kind.format(options)
+    return texts
 
 
 def value_of(bindings: Bindings, variable: str, otherwise: Any = None) -> Any:
@@ -47,7 +53,7 @@ def is_on(bindings: Bindings, *variables: str) -> bool:
 def asks_for_us(bindings: Bindings) -> bool:
     """Whether the settings show, by themselves, that numbaconf is meant to apply them."""
     ours = (name for name, each in bindings.items() if each.origin.path or not each.native)
-    has_ours = any(name in SETTINGS and SETTINGS[name].activates for name in ours)
+    has_ours = any(SETTINGS[n].activates if n in SETTINGS else is_option(n) for n in ours)
     return bool(value_of(bindings, "NUMBACONF_ACTIVATE", has_ours))
 
 

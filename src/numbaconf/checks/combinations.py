@@ -11,11 +11,15 @@ from numbaconf.checks.bindings import (
     cache_mode,
     found_at,
     is_on,
+    texts_of,
     value_of,
     when_merged,
 )
 from numbaconf.checks.surprises import SURPRISING_VALUE
+from numbaconf.checks.values import INVALID_VALUE
 from numbaconf.findings import Finding, Impact, Rule
+from numbaconf.loaders.yaml_nodes import MAX_SCALAR
+from numbaconf.schema.modules import MODULES, is_option
 from numbaconf.schema.registry import BY_KEY
 
 NO_EFFECT = Rule(
@@ -147,3 +151,13 @@ def name_without_features(bindings: Bindings) -> Iterator[Finding]:
 
 def _conflict(bindings: Bindings, variable: str, message: str, help: str) -> Finding:
     return found_at(bindings, variable, CONFLICTING_SETTINGS, message, help)
+
+
+@when_merged
+def too_many_module_options(bindings: Bindings) -> Iterator[Finding]:
+    """They reach child processes in one variable, and a longer one would keep those from starting."""
+    options = [name for name in bindings if is_option(name)]
+    if options and len(texts_of(bindings)[MODULES]) > MAX_SCALAR:
+        message = f"the options under modules: take over {MAX_SCALAR:,} characters as JSON"
+        help = "give options to whole modules, instead of to each function"
+        yield found_at(bindings, options[-1], INVALID_VALUE, message, help)

@@ -102,7 +102,7 @@ def looks_like_configuration(path: Path, data: bytes) -> bool:
         if key.startswith(("NUMBA_", "CUDA_")) and (indent or not is_yaml):
             return False  # A variable, as other tools' files have them.
         variable = f"NUMBA_{key.upper().removeprefix('NUMBA_')}"
-        is_heading = not indent and key.lower() in ("profiles", *SECTIONS)
+        is_heading = not indent and key.lower() in ("profiles", "modules", *SECTIONS)
         return is_heading or bool(likely_setting(variable, is_sure=False) or mistake_in(variable))
 
     return 3 * sum(is_ours(*key) for key in keys) >= len(keys)

@@ -1,7 +1,8 @@
 """Judges the assignments of one source, on their own."""
 
+import json
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from numbaconf.checks import names, values
@@ -13,7 +14,8 @@ from numbaconf.findings import Finding, Origin, any_fatal
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.config_file import DUPLICATE_KEY
 from numbaconf.schema.cuda_kinds import Unparsed
-from numbaconf.schema.kinds import Invalid, Items
+from numbaconf.schema.kinds import Invalid, Items, as_written
+from numbaconf.schema.modules import MODULES, flattened
 from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.setting import Setting
@@ -35,7 +37,7 @@ class Overlay:
         overlay = cls(source, target)
         keys: dict[Setting, Assignment] = {}
         twice: set[str | None] = set()
-        for assignment in assignments:
+        for assignment in _with_modules_unpacked(assignments):
             setting = names.identify(assignment)
             if setting is None:
                 overlay._add_unknown(assignment)
@@ -142,6 +144,23 @@ class Overlay:
         if finding:
             self.findings.append(finding)
         return finding is not None
+
+
+def _with_modules_unpacked(assignments: Iterable[Assignment]) -> Iterator[Assignment]:
+    """Put each option that NUMBACONF_MODULES or `modules=` has in the place of the whole."""
+    for each in assignments:
+        if each.name not in (MODULES, "modules"):
+            yield each
+            continue
+        try:
+            is_json = each.written and not isinstance(each.loaded, Mapping)
+            options = list(flattened(json.loads(str(each.written)) if is_json else each.loaded))
+        except (ValueError, RecursionError):
+            yield each  # It is blank, or gets its finding.
+            continue
+        for key, value in options:
+            written = None if value is None else as_written(value)
+            yield Assignment(key, written, Form.OWN_KEY, each.file, each.name_at, loaded=value)
 
 
 def merge(overlays: Iterable[Overlay]) -> dict[str, Binding]:

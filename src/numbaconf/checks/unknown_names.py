@@ -10,6 +10,7 @@ from numbaconf.findings import Edit, Finding, Impact, Rule, quoted
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.schema.kinds import Invalid, nearest
 from numbaconf.schema.mistaken_names import is_foreign, mistake_in
+from numbaconf.schema.modules import is_option, why_no_option
 from numbaconf.schema.registry import SECTIONS, SETTINGS, find_setting
 from numbaconf.schema.setting import Setting
 
@@ -74,6 +75,9 @@ def unknown_name(assignment: Assignment) -> Finding | None:
         if is_foreign(name) or name in _OUR_OWN:
             return None
         rule, problem = UNKNOWN_VARIABLE, "is read by neither Numba nor CUDA"
+    elif is_option(name):
+        message = f"{quoted(name)} is not a setting"
+        return UNKNOWN_KEY.found(message, why_no_option(name), name, assignment.name_place)
     elif nested := _nested_settings(assignment):
         return nested
     else:

@@ -23,6 +23,7 @@ from numbaconf.loaders.text import MAX_BYTES, REFUSED_FILE, TextFile, refusal
 from numbaconf.repository.edits import CannotEdit, rewrite
 from numbaconf.repository.keys import Keys, with_key, without_key
 from numbaconf.schema.json_schema import json_schema
+from numbaconf.schema.modules import is_option, split
 from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import find_setting
 from numbaconf.schema.target import Target
@@ -161,7 +162,8 @@ def unset_key(key: str, profile: str | None, config: Path | None) -> None:
 
 
 def _keys(dotted_key: str, profile: str | None) -> Keys:
-    return (*(("profiles", profile) if profile else ()), *dotted_key.split("."))
+    keys = ("modules", *split(dotted_key)) if is_option(dotted_key) else dotted_key.split(".")
+    return (*(("profiles", profile) if profile else ()), *keys)
 
 
 def _project_file(config: Path | None) -> Path:

@@ -13,6 +13,7 @@ from numbaconf.config.resolve import resolve
 from numbaconf.findings import any_fatal, printable
 from numbaconf.schema.describe import facts_about
 from numbaconf.schema.mistaken_names import mistake_in
+from numbaconf.schema.modules import is_option
 from numbaconf.schema.registry import SECTIONS, SETTINGS
 
 
@@ -49,9 +50,9 @@ def explain(name: str | None, **selection: Any) -> None:
 def _value_here(variable: str, config: Config) -> str:
     if any_fatal(config.findings):
         return "unknown, since the configuration has errors; config validate lists them"
-    if variable not in config.values:
+    if variable not in config.values and not is_option(variable):
         return f"none, since {config.target} does not read it"
-    return f"{display(variable, config.values[variable])} ({config.origin(variable)})"
+    return f"{display(variable, config.values.get(variable))} ({config.origin(variable)})"
 
 
 def _print_index() -> None:

@@ -29,6 +29,7 @@ from numbaconf.config.exports import Exports
 from numbaconf.config.sources import Sources
 from numbaconf.config.stack import profile_names
 from numbaconf.findings import printable, quoted
+from numbaconf.schema.modules import is_option, option_setting
 from numbaconf.schema.registry import SECTIONS, SETTINGS, key_of
 from numbaconf.schema.target import Target, importable
 
@@ -150,8 +151,10 @@ def _share_as_json(share: Share) -> dict[str, Any]:
 def _named(key: str, config: Config) -> list[str]:
     if key in SECTIONS:
         return [name for name, setting in SETTINGS.items() if setting.section == key]
+    if is_option(f"{key}.") and not option_setting(key):  # The section, or one name's part of it.
+        return [name for name in config.bindings if name.startswith(f"{key}.")]
     name = key if key in config.values else setting_named(key).variable
-    if name not in config.values:
+    if name not in config.values and not is_option(name):
         raise click.UsageError(f"{config.target} does not read {quoted(key)}")
     return [name]
 
@@ -176,7 +179,7 @@ def _rows(config: Config, names: list[str], marks: bool) -> Iterator[tuple[str, 
     for name in names:
         mark = " *" if marks and name in config.bindings and not config.is_native(name) else ""
         origin = config.origin(name)
-        yield key_of(name) + mark, display(name, config.values[name]), str(origin)
+        yield key_of(name) + mark, display(name, config.values.get(name)), str(origin)
         while origin.overrode:
             origin = origin.overrode
             yield "", "", f"overrides {quoted(origin.text)} from {origin}"
@@ -186,7 +189,7 @@ def _as_json(config: Config, name: str) -> dict[str, Any]:
     origin = config.origin(name)
     return {
         "variable": name,
-        "value": config.values[name],
+        "value": config.values.get(name),
         **{field: getattr(origin, field) for field in ("source", "path", "line", "column")},
         "needs_numbaconf": name in config.bindings and not config.is_native(name),
     }

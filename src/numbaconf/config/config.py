@@ -18,6 +18,7 @@ from numbaconf.config.sources import PROFILE, our_variables
 from numbaconf.findings import ConfigError, Finding, Origin
 from numbaconf.loaders.config_file import FILE_NAME
 from numbaconf.machine.cores import default_threads
+from numbaconf.schema.modules import is_option
 from numbaconf.schema.registry import BY_ATTRIBUTE, BY_KEY, SETTINGS, find_setting
 from numbaconf.schema.target import importable
 
@@ -152,7 +153,8 @@ class Config(Merged):
         new = self.values
         for name in new if old.keys() == new.keys() else {**old, **new}:
             if old.get(name) != new.get(name):
-                origin = self.origin(name) if name in new else Origin(f"not read by {self.target}")
+                is_read = name in new or is_option(name)
+                origin = self.origin(name) if is_read else Origin(f"not read by {self.target}")
                 yield Change(name, old.get(name), new.get(name), origin)
 
     def is_native(self, variable: str) -> bool:

@@ -6,6 +6,7 @@ from html import escape
 from typing import Any
 
 from numbaconf.findings import Origin, printable
+from numbaconf.schema.modules import option_setting
 from numbaconf.schema.registry import SETTINGS
 
 
@@ -56,8 +57,8 @@ def display(variable: str, value: Any) -> str:
         return "unset"
     if isinstance(value, bool):
         return str(value).lower()
-    is_text = isinstance(value, str) or variable not in SETTINGS
-    return (str(value) if is_text else SETTINGS[variable].kind.format(value)) or "none"
+    setting = None if isinstance(value, str) else SETTINGS.get(variable) or option_setting(variable)
+    return (setting.kind.format(value) if setting else str(value)) or "none"
 
 
 def html_table(

@@ -16,6 +16,7 @@ from numbaconf.config.paths import beside_their_files, without_untrusted
 from numbaconf.config.sources import Sources
 from numbaconf.config.stack import Stack
 from numbaconf.findings import ConfigError, Finding, any_fatal
+from numbaconf.schema.modules import MODULES, is_option
 from numbaconf.schema.registry import with_defaults
 from numbaconf.schema.target import Target
 
@@ -39,7 +40,10 @@ class Merged:
         stack = Stack(sources, target or Target.named(None), strict)
         dropped = {name for name, text in sources.overrides.items() if text is None}
         overlays = (replace(it, bindings=without_isolation(it.bindings)) for it in stack.overlays)
-        written = {name: each for name, each in merge(overlays).items() if name not in dropped}
+        written = merge(overlays)
+        if MODULES in dropped:
+            dropped |= set(filter(is_option, written)) - sources.overrides.keys()
+        written = {name: each for name, each in written.items() if name not in dropped}
         written |= beside_their_files(written, sources.directory)
         written, untrusted = without_untrusted(written, sources.trust)
         gpus, refused = within_gpu_limit(written, sources.gpu_limit)

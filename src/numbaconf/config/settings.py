@@ -30,6 +30,7 @@ from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_fatal
 from numbaconf.loaders.text import BAD_ENCODING
 from numbaconf.schema.cuda_kinds import Unparsed
+from numbaconf.schema.modules import nested
 from numbaconf.schema.numba_fields import NumbaFields
 from numbaconf.schema.registry import BY_KEY, FAMILIES, SECTIONS, SETTINGS, with_defaults
 from numbaconf.schema.target import Target
@@ -176,4 +177,4 @@ def _by_key(values: Mapping[str, Any]) -> dict[str, Any]:
         if name in values and not isinstance(values[name], Unparsed):
             holder = fields.setdefault(setting.section, {}) if setting.section else fields
             holder[setting.key] = values[name]
-    return fields
+    return fields | ({"modules": options} if (options := nested(values)) else {})

@@ -1,6 +1,7 @@
 """Checks each source on its own, and stacks them, weakest first."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_ends_reading, any_fatal
 from numbaconf.loaders.assignment import Assignment, Form, from_environment
 from numbaconf.loaders.text import TextFile, unreadable
-from numbaconf.schema.kinds import as_written
+from numbaconf.schema.kinds import Invalid, as_written
+from numbaconf.schema.modules import flattened
 from numbaconf.schema.registry import (
     SECTIONS,
     find_setting,
@@ -34,6 +36,10 @@ def texts_for(keywords: Mapping[str, Any]) -> dict[str, str | None]:
     for section in SECTIONS:
         if isinstance(named.get(section), Mapping):
             named |= {f"{section}.{key}": value for key, value in named.pop(section).items()}
+    if isinstance(named.get("modules"), Mapping):
+        with suppress(Invalid):  # Left whole, it gets its finding below.
+            named |= dict(flattened(named["modules"]))
+            del named["modules"]
     assignments = [
         Assignment(name, None if value is None else as_written(value), Form.OWN_KEY, loaded=value)
         for name, value in named.items()

@@ -16,6 +16,7 @@ from numbaconf.loaders.secrets import has_other_variables
 from numbaconf.loaders.text import INVALID_SYNTAX, TextFile, double_quoted
 from numbaconf.loaders.yaml_nodes import is_null, pairs, start, text_of, value_span
 from numbaconf.schema.kinds import nearest
+from numbaconf.schema.modules import PREFIX, is_option
 from numbaconf.schema.registry import BY_KEY, OWN_SECTIONS, SECTIONS, find_setting
 
 DUPLICATE_KEY = Rule(
@@ -26,11 +27,12 @@ DUPLICATE_KEY = Rule(
     "debug: 0",
 )
 
+_HEADINGS = (*SECTIONS, "modules")
 _NO = ("false", "no", "n", "off", "0")
 # Only a faulty file needs these, so they are not compiled at every start.
 _NOT_YAML = r"(?im)^(?:export +|set +)?(?:NUMBA_)?(\w+)(?: *= *|:(?=\S))(.*)"
 _ACTIVATE_LINE = r"(?im)^activate[ \t]*:[ \t]*['\"]?(\w+)"
-_HEADING = rf"(?im)^[ \t]*({'|'.join(SECTIONS)}) *:[ \t\r]*($|[{{#])"
+_HEADING = rf"(?im)^[ \t]*({'|'.join(_HEADINGS)}) *:[ \t\r]*($|[{{#])"
 
 
 @dataclass
@@ -68,6 +70,8 @@ def _activates(document: Document) -> bool | None:
 
 def _asks_for_us(assignment: Assignment) -> bool:
     """Whether it is a setting that activates its file, or a near miss under one of our headings."""
+    if is_option(assignment.name):
+        return True
     if not assignment.section:
         setting = BY_KEY.get(assignment.name.lower())
         return bool(setting and setting.activates and assignment.written)
@@ -144,7 +148,7 @@ class _Reader:
         if root is None:
             return
         self.check_scalars(root)
-        self.document.assignments = list(self.section(root, form, {*SECTIONS, "profiles"}))
+        self.document.assignments = list(self.section(root, form, {*_HEADINGS, "profiles"}))
         self.construct(root)  # Numba loads all of it, even the parts that it then ignores.
 
     def section(
@@ -162,14 +166,24 @@ class _Reader:
             elif self.is_new(key, name, seen) and self.is_mapping(key, value):
                 if name in SECTIONS:
                     yield from self.section(value, Form.OWN_KEY, under=name)
+                elif name == "modules":
+                    yield from self.module_options(value)
                 else:
                     self.read_profiles(value)
+
+    def module_options(self, node: Node) -> Iterator[Assignment]:
+        seen: set[str] = set()
+        for name, options in pairs(node):
+            if self.is_new(name, text_of(name), seen) and self.is_mapping(name, options):
+                for key, value in pairs(options):
+                    assignment = self.assignment(key, value, Form.OWN_KEY, "")
+                    yield assignment._replace(name=f"{PREFIX}{text_of(name)}.{text_of(key)}")
 
     def read_profiles(self, node: Node) -> None:
         seen: set[str] = set()
         for key, value in pairs(node):
             if self.is_new(key, text_of(key), seen) and self.is_mapping(key, value):
-                assignments = self.section(value, Form.OWN_KEY, SECTIONS)
+                assignments = self.section(value, Form.OWN_KEY, _HEADINGS)
                 self.document.profiles[text_of(key)] = list(assignments)
 
     def assignment(self, key: Node, value: Node, form: Form, section: str) -> Assignment:

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from numbaconf.findings import Finding
 from numbaconf.loaders.assignment import NAME
+from numbaconf.schema.modules import option_setting
 from numbaconf.schema.registry import SETTINGS, find_setting
 
 # A name in our families, or any variable that is given a value as dotenv, a shell or YAML does it.
@@ -24,7 +25,7 @@ def showable_part(line: str, finding: Finding) -> str:
     if finding.variable is None:  # Nothing says what such a line holds, except its file's type.
         is_yaml = finding.path is not None and finding.path.suffix in (".yaml", ".yml")
         return line if is_yaml and not has_other_variables(line) else ""
-    if finding.variable in SETTINGS:
+    if finding.variable in SETTINGS or option_setting(finding.variable):
         return "" if has_other_variables(line) else line
     at = (finding.column or 1) - 1  # An unknown name starts here, and its value follows.
     name = re.compile(r"[\w.-]*").match(line, at)

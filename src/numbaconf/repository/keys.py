@@ -43,7 +43,7 @@ def without_key(file: TextFile, keys: Keys) -> TextFile:
         return _verified(file, [], keys, None)
     (key, value), parent = trail[-1], trail[-2][1] if len(trail) > 1 else root
     first, last = start(key), end(value, file.text)
-    is_heading = len(keys) % 2 and keys[-1].lower() in ("profiles", *SECTIONS)
+    is_heading = len(keys) % 2 and keys[-1].lower() in ("profiles", "modules", *SECTIONS)
     if is_heading and isinstance(value, MappingNode) and value.value:
         raise CannotEdit(file.path, f"{keys[-1]} holds other keys; unset those one by one")
     spans_lines = LINE_BREAK.search(file.text, first, last)
@@ -72,7 +72,8 @@ def _trail(node: Node | None, keys: Keys) -> list[tuple[Node, Node]]:
 
 def _matches(written: str, keys: Keys, depth: int) -> bool:
     parent = keys[depth - 1] if depth else None
-    if depth == 1 and parent == "profiles":
+    is_a_module = parent == "modules" and keys[: depth - 1] != ("profiles",)
+    if is_a_module or (depth == 1 and parent == "profiles"):
         return written == keys[depth]
     section = parent if parent in SECTIONS and keys[: depth - 1] != ("profiles",) else None
     spellings = [written.lower(), keys[depth].lower()]

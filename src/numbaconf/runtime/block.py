@@ -12,6 +12,7 @@ from typing import Any
 from numbaconf.config.config import Config
 from numbaconf.config.exports import Texts
 from numbaconf.runtime.config_modules import ConfigModule
+from numbaconf.schema.modules import MODULES, is_option
 from numbaconf.schema.own_fields import OPENMP
 from numbaconf.schema.registry import BY_ATTRIBUTE
 
@@ -77,7 +78,12 @@ class Block:
 
 def overrides_of(blocks: Iterable[Block]) -> dict[str, str | None]:
     """Merge the settings of the blocks. Where they disagree, the last one wins."""
-    return {name: text for block in blocks for name, text in block.texts.items()}
+    texts: dict[str, str | None] = {}
+    for block in blocks:
+        if MODULES in block.texts:  # As `None`, which stands for all of the section.
+            texts = {name: text for name, text in texts.items() if not is_option(name)}
+        texts.update(block.texts)
+    return texts
 
 
 def in_callers_order(blocks: Iterable[Block]) -> tuple[Block, ...]:

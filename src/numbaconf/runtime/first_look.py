@@ -17,7 +17,7 @@ from numbaconf.loaders.locations import (
 )
 
 # Matches `activate` or one of the schema's ACTIVATING_KEYS, as a key. A test compares the lists.
-_KEY = rb"""(?i)\b(activate|cache|compiler_log_level|cuda|threads)["']?\s*:"""
+_KEY = rb"""(?i)\b(activate|cache|compiler_log_level|cuda|modules|threads)["']?\s*:"""
 _COMMENT_LINE = rb"(?m)^[ \t]*#[ -~]*"
 _MOST_BYTES = 1 << 20
 

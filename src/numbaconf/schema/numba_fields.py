@@ -19,6 +19,7 @@ from numbaconf.schema.kinds import (
     PresenceFlag,
     WordFlag,
 )
+from numbaconf.schema.modules import ModuleOptions, PackedOptions
 from numbaconf.schema.own_fields import CacheFields, ThreadFields
 from numbaconf.schema.setting import Facts, Fields, Stage, flag, section, setting
 
@@ -35,7 +36,7 @@ _MLIRS_OWN: Any = Facts(reader="numba-cuda-mlir")
 class NumbaFields(Fields):
     activate: bool | None = flag(
         "Apply the configuration whenever Numba or a CUDA library is imported. Unset, it is on in "
-        "a file that uses cache:, threads: or compiler_log_level.",
+        "a file that has a key which only numbaconf reads, such as cache: or threads:.",
         None,
         stage=Stage.USE,
         reader="numbaconf",
@@ -53,6 +54,13 @@ class NumbaFields(Fields):
         None,
         "The level of Numba's own loggers; unset leaves them to the program.",
         stage=Stage.USE,
+        reader="numbaconf",
+        activates=True,
+    )
+    modules: ModuleOptions = setting(
+        PackedOptions(),
+        {},
+        "Options for the functions of a package, module or class, by its dotted name.",
         reader="numbaconf",
         activates=True,
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from numbaconf.schema.modules import option_setting
 from numbaconf.schema.numba_fields import NumbaFields
 from numbaconf.schema.setting import Declaration, Family, Setting, Stage
 from numbaconf.schema.target import Target
@@ -44,6 +45,7 @@ def find_setting(name: str) -> Setting | None:
         or SETTINGS.get(upper)
         or BY_ATTRIBUTE.get(upper)
         or BY_ATTRIBUTE.get(upper.removeprefix("NUMBA_"))
+        or option_setting(name.strip())
     )
 
 
