@@ -155,7 +155,7 @@ def _conflict(bindings: Bindings, variable: str, message: str, help: str) -> Fin
 
 @when_merged
 def too_many_module_options(bindings: Bindings) -> Iterator[Finding]:
-    """They reach child processes in one variable, and a longer one would keep those from starting."""
+    """They reach children in one variable, and a longer one would keep those from starting."""
     options = [name for name in bindings if is_option(name)]
     if options and len(texts_of(bindings)[MODULES]) > MAX_SCALAR:
         message = f"the options under modules: take over {MAX_SCALAR:,} characters as JSON"

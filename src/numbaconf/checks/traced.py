@@ -17,6 +17,13 @@ INACTIVE_CONFIGURATION = Rule(
     "A program starts in a subfolder, and the project's file does not ask to be applied.",
     "activate: true",
 )
+UNMATCHED_MODULE = Rule(
+    "unmatched-module",
+    Impact.DOUBT,
+    "A key under `modules:` matched no function that a traced program decorated.",
+    "`librosa.util.frame`, for a function that is defined in `librosa.util.utils`.",
+    "Name the module where the function is defined. A script is `__main__`.",
+)
 FORK_AFTER_OPENMP = Rule(
     "fork-after-openmp",
     Impact.DOUBT,

@@ -141,6 +141,8 @@ def _text(run: Run, findings: list[Finding]) -> Iterator[str]:
     if rest := functions[_FUNCTIONS:]:
         yield f"{sum(each['seconds'] for each in rest):7.2f} s  in {len(rest)} more"
 
+    yield from _options(functions)
+
     kinds = Counter(map(_threads, run.processes))
     yield ""
     for kind, count in list(kinds.items())[:_PROCESSES]:
@@ -152,6 +154,17 @@ def _text(run: Run, findings: list[Finding]) -> Iterator[str]:
         yield printable(f"  help: {each.help}")
     is_cut = rest or len(kinds) > _PROCESSES or findings[_FINDINGS:]
     yield report.summary(findings) + (". --format json has every row." if is_cut else ".")
+
+
+def _options(functions: list[Event]) -> Iterator[str]:
+    """Say which functions got each option from `modules:`."""
+    names: dict[str, dict[str, None]] = {}
+    for function in functions:
+        for option in function["options"]:
+            names.setdefault(option, {})[function["name"]] = None
+    yield from [""] if names else []
+    for option, (first, *others) in names.items():
+        yield printable(f"{option}: {first}" + (f" and {len(others)} more" if others else ""))
 
 
 def _function_row(function: Event, longest: float) -> tuple[str, ...]:

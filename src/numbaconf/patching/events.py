@@ -21,6 +21,7 @@ NEVER_ASKED = "caching was never asked for"
 class Compile:
     """One signature of a function, compiled or loaded."""
 
+    compiler: Any  # The dispatcher or the cfunc.
     function: FunctionType
     signature: str
     seconds: float = 0.0  # Without the other functions that were reported meanwhile.
@@ -76,13 +77,13 @@ class Compiles:
         if is_numbas(function):
             return original(compiler, *arguments, **options)
         signature = arguments[0] if arguments else options.get("sig") or compiler._sig
-        done = Compile(function, format_signature(signature))
+        done = Compile(compiler, function, format_signature(signature))
         with sys.modules["numba.core.compiler_lock"].global_compiler_lock._lock:
-            return self._run(done, compiler, partial(original, compiler, *arguments, **options))
+            return self._run(done, partial(original, compiler, *arguments, **options))
 
     def _time_mlir(self, original: Any, kernel: Any, *arguments: Any, **options: Any) -> Any:
         """numba-cuda-mlir may be given values, so the signature is known only afterwards."""
-        known, done = set(kernel.overloads), Compile(kernel.py_func, "")
+        known, done = set(kernel.overloads), Compile(kernel, kernel.py_func, "")
 
         def compile_and_name() -> Any:
             try:
@@ -90,11 +91,12 @@ class Compiles:
             finally:
                 done.signature = format_signature(next(iter(kernel.overloads.keys() - known), None))
 
-        return self._run(done, kernel, compile_and_name)
+        return self._run(done, compile_and_name)
 
-    def _run(self, done: Compile, compiler: Any, compile: Callable[[], Any]) -> Any:
+    def _run(self, done: Compile, compile: Callable[[], Any]) -> Any:
         """Time a compile, and report it if the compiler gains a signature by it."""
         self._before()
+        compiler = done.compiler
         under_way, known = self._under_way, _count_results(compiler)
         depth, start = len(under_way), perf_counter()
         try:

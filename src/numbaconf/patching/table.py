@@ -122,12 +122,32 @@ VARIANTS = Feature(
         """,
         f"{_CORE}.registry": "CPUTarget._toplevel_target_context",
         f"{_CORE}.targetconfig": "ConfigStack._stk _FlagsStack._stack",
+        f"{_CORE}.typeinfer": "_temporary_dispatcher_map",
         f"{_CORE}.typing.context": "BaseContext._globals",
         f"{_UFUNC}.dufunc": "DUFunc._dispatcher",
         f"{_UFUNC}.ufuncbuilder": """
             _build_element_wise_ufunc_wrapper UFuncBuilder._sigs UFuncBuilder._cres
         """,
     },
+)
+MODULE_OPTIONS = Feature(
+    "options by module",
+    "modules: is ignored",
+    Patch(
+        "enable_boundscheck",
+        f"{_CORE}.cpu",
+        "CPUContext.enable_boundscheck",
+        "CPUContext._boundscheck",
+    ),
+    Patch("find_helper", f"{_CORE}.cpu", "CPUContext.compile_subroutine"),
+    Patch(
+        "find_overload",
+        f"{_CORE}.typing.templates",
+        "_OverloadFunctionTemplate._get_impl",
+        "make_overload_template._impl_cache",
+    ),
+    Patch("compile_for_call", f"{_CORE}.registry", "CPUDispatcher._compile_for_args"),
+    needs={f"{_CORE}.dispatcher": "Dispatcher._compiler _FunctionCompiler._failed_cache"},
 )
 KERNEL_VARIANTS = Feature(
     "settings for compiled kernels",
@@ -228,6 +248,7 @@ THREAD_REQUESTS = Feature(
     Patch("launch", _PARALLEL, "_launch_threads"),
 )
 _UNTRACED = "config trace sees less"
+DECORATIONS = Feature("tracing decorations", _UNTRACED, *FIRST_DECORATION.patches)
 VARIABLES = Feature("tracing variables", _UNTRACED, Patch("putenv", "os", "putenv"))
 POOL_RESULTS = Feature(
     "tracing a pool's workers", _UNTRACED, Patch("put", "multiprocessing.queues", "SimpleQueue.put")
@@ -429,6 +450,7 @@ KERNEL_SLOTS = {
 OF_NUMBA = (
     *(NUMBAS_PARSING, COMPILER_LOCK, STAGES, THREAD_POOL, PYTHON_UFUNCS, OPENMP_START, COMPILES),
     *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, FIRST_DECORATION, VARIANTS, CACHE),
+    MODULE_OPTIONS,
     *(
         INDEX_KEYS[f"{_CORE}.caching"],
         SNAPSHOTS[_INTERPRETERS[0]],

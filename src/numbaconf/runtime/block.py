@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -93,15 +93,17 @@ def in_callers_order(blocks: Iterable[Block]) -> tuple[Block, ...]:
     return tuple(sorted(blocks, key=lambda each: (ranks.get(each.owner, -1), each.number)))
 
 
-def disagree_on(variables: Iterable[str], blocks: Iterable[Block]) -> bool:
-    """Whether two threads or tasks have given one of these variables different values."""
-    by_owner: dict[object, dict[str, str | None]] = {}
+def disagree_on(matters: Callable[[str], bool], blocks: Iterable[Block]) -> bool:
+    """Whether two threads or tasks have given different values to a variable that matters."""
+    by_owner: dict[object, list[Block]] = {}
     for block in sorted(blocks, key=lambda each: each.number):
         if block.owner:
-            by_owner.setdefault(block.owner, {}).update(block.texts)
-    return len(by_owner) > 1 and any(
-        len({texts[name] for texts in by_owner.values() if name in texts}) > 1 for name in variables
-    )
+            by_owner.setdefault(block.owner, []).append(block)
+    if len(by_owner) < 2:
+        return False
+    given = {pair for own in by_owner.values() for pair in overrides_of(own).items()}
+    names = [name for name, _ in given if matters(name)]
+    return len(set(names)) < len(names) or ((MODULES, None) in given and any(map(is_option, names)))
 
 
 def _caller() -> object:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from numbaconf.config.config import Config
 from numbaconf.config.isolation import CODE_CHANGING
 from numbaconf.patching.first_decoration import before_first_decoration
+from numbaconf.schema.modules import MODULES
 from numbaconf.schema.own_fields import CACHE_MODE
 from numbaconf.startup import HOOK, without_collections
 
@@ -33,7 +34,8 @@ class CacheStart:
         from numbaconf.patching.index_keys import add_to_index_keys
 
         if not self._has_begun:
-            add_to_index_keys({name: each.attribute for name, each in CODE_CHANGING.items()})
+            attributes = {name: each.attribute for name, each in CODE_CHANGING.items()}
+            add_to_index_keys({**attributes, MODULES: None})
             self._has_begun = True
         self._install_if_needed()
 

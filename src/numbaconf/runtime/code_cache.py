@@ -16,6 +16,7 @@ from numbaconf.findings import CacheMissError
 from numbaconf.patching.events import Compile, Compiles, format_call, format_signature
 from numbaconf.patching.provenance import module_of
 from numbaconf.runtime.compilations import keep
+from numbaconf.runtime.module_keys import describe_options
 from numbaconf.schema.own_fields import CACHE_MODE
 from numbaconf.schema.registry import BY_ATTRIBUTE
 from numbaconf.startup import VERSION
@@ -47,7 +48,7 @@ class CodeCache:
 
     def _compiled(self, done: Compile) -> None:
         if self._policy.mode:
-            keep(done)
+            keep(done, describe_options(done.compiler, self._in_force()))
 
     def _on_report(self, report: Report) -> None:
         """Tell the listeners, and do what `cache.on_miss` asks."""

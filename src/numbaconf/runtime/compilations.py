@@ -25,12 +25,14 @@ class Compilation(NamedTuple):
     seconds: float  # Without the time of the other functions in the record.
     cache: str  # "hit", "miss" or "off".
     reason: str | None  # None for a hit.
+    options: tuple[str, ...] = ()  # Those from `modules:`, each with the place that gives it.
 
     def __str__(self) -> str:
         call = format_call(self.name, self.signature)
         what = f"{_VERBS[self.cache]} {call} in {self.seconds:.3f} s"
         why = f": {self.reason}" if self.reason else ""
-        return printable(f"{what} ({self.path}:{self.line}){why}")
+        options = "".join(f"; {each}" for each in self.options)
+        return printable(f"{what} ({self.path}:{self.line}){why}{options}")
 
 
 class Compilations(list[Compilation]):
@@ -40,10 +42,12 @@ class Compilations(list[Compilation]):
         def row(tag: str, cells: tuple[object, ...]) -> str:
             return "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in cells)
 
-        rows = [row("th", ("Function", "Signature", "Cache", "Seconds", "Reason", "Place"))]
+        rows = [
+            row("th", ("Function", "Signature", "Cache", "Seconds", "Reason", "Place", "Options"))
+        ]
         for each in self:
             facts = each.name, each.signature, each.cache, f"{each.seconds:.3f}", each.reason or ""
-            rows.append(row("td", (*facts, f"{each.path}:{each.line}")))
+            rows.append(row("td", (*facts, f"{each.path}:{each.line}", "; ".join(each.options))))
         return f"<table>{''.join(f'<tr>{each}</tr>' for each in rows)}</table>"
 
 
@@ -59,10 +63,12 @@ def compilations() -> Compilations:
     return Compilations(_kept.copy())
 
 
-def keep(done: Compile) -> None:
+def keep(done: Compile, options: tuple[str, ...]) -> None:
     code = done.function.__code__
     place = done.function.__qualname__, code.co_filename, code.co_firstlineno
-    compilation = Compilation(*place, done.signature, done.seconds, done.cache, done.reason)
+    compilation = Compilation(
+        *place, done.signature, done.seconds, done.cache, done.reason, options
+    )
     _kept.append(compilation)
     logger.info("%s", compilation)
 

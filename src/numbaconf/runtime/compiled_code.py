@@ -2,8 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from numbaconf.config.config import Config
 from numbaconf.patching.first_decoration import before_first_decoration
 from numbaconf.runtime.block import Block
+from numbaconf.runtime.module_keys import options_for
+from numbaconf.schema.modules import ModuleOptions, nested
 
 if TYPE_CHECKING:
     from numbaconf.runtime.variants.switch import Switch
@@ -16,6 +19,7 @@ class CompiledCode:
         self._has_begun = False
         self._switches: list[Switch] = []
         self._blocks: tuple[Block, ...] = ()
+        self._modules: ModuleOptions = {}
 
     def begin(self) -> None:
         """Take the code that exists for that of the settings which Numba has now."""
@@ -28,11 +32,24 @@ class CompiledCode:
         """Whether some code was compiled under other settings than those that we put in force."""
         return any(each.is_spoiled for each in self._switches)
 
-    def follow(self, blocks: tuple[Block, ...]) -> None:
+    def follow(self, config: Config | None, blocks: tuple[Block, ...]) -> None:
         """Have the next calls run code for the settings that Numba has now."""
-        self._blocks = blocks
+        self._blocks, self._modules = blocks, nested(config.values) if config else {}
         for switch in self._switches:
-            switch.follow(blocks)
+            self._follow(switch)
+        is_off = any(each.get("disable_jit") for each in self._modules.values())
+        if is_off or (config and config.values["NUMBA_DISABLE_JIT"]):
+            from numbaconf.runtime.python_ufuncs import cover_ufuncs
+
+            cover_ufuncs(self._runs_as_python)
+
+    def _runs_as_python(self, dispatcher: object) -> bool:
+        return bool(options_for(dispatcher, self._modules).get("disable_jit"))
+
+    def _follow(self, switch: "Switch") -> None:
+        from numbaconf.runtime.variants.module_options import install
+
+        switch.follow(self._blocks, self._modules if self._modules and install() else {})
 
     def _install(self) -> None:
         from numbaconf.runtime.variants.installation import install
@@ -41,4 +58,4 @@ class CompiledCode:
 
     def _add_switch(self, switch: "Switch") -> None:
         self._switches.append(switch)
-        switch.follow(self._blocks)
+        self._follow(switch)

@@ -11,6 +11,8 @@ from numbaconf.checks.running import unreached_code
 from numbaconf.config.diff import Change
 from numbaconf.config.isolation import CODE_CHANGING
 from numbaconf.findings import Finding
+from numbaconf.runtime.module_keys import keys_for
+from numbaconf.schema.modules import is_option, split
 
 
 @dataclass(eq=False, repr=False)
@@ -20,9 +22,13 @@ class FixedCode:
     values: Mapping[str, Any] | None = None  # Those that it has, once they are no longer in force.
     has_had_a_warning: bool = False
 
-    def misses(self, change: Change) -> bool:
-        is_concerned = self.is_a_kernel or "CUDA" not in change.variable
-        return is_concerned and (self.values or {}).get(change.variable) != change.new
+    def misses(self, change: Change, owner: object) -> bool:
+        if is_option(change.variable):
+            name, option = split(change.variable)
+            is_concerned = keys_for(owner, {name: {option: None}})
+        else:
+            is_concerned = self.is_a_kernel or "CUDA" not in change.variable
+        return bool(is_concerned) and (self.values or {}).get(change.variable) != change.new
 
 
 FIXED: WeakKeyDictionary[Any, FixedCode] = WeakKeyDictionary()  # By what keeps the code in use.
@@ -32,13 +38,15 @@ def not_reaching(
     changes: Iterable[Change], old: Mapping[str, Any]
 ) -> tuple[list[Change], list[Finding]]:
     """For each change that misses some code, one that names it. Also, the warnings that are new."""
-    changes = [each for each in changes if each.variable in CODE_CHANGING]
-    fixed = _all_fixed() if changes else []
-    for each in fixed:
+    changes = [
+        each for each in changes if each.variable in CODE_CHANGING or is_option(each.variable)
+    ]
+    fixed = _all_fixed() if changes else {}
+    for each in fixed.values():
         each.values = each.values or old
     not_applied, findings = [], []
     for change in changes:
-        if missed := [each for each in fixed if each.misses(change)]:
+        if missed := [each for owner, each in fixed.items() if each.misses(change, owner)]:
             names = ", ".join(dict.fromkeys(each.name for each in missed))
             reason = f"it does not reach {names}, whose compiled code cannot be replaced"
             not_applied.append(replace(change, applied=False, reason=reason))
@@ -49,9 +57,9 @@ def not_reaching(
     return not_applied, findings
 
 
-def _all_fixed() -> list[FixedCode]:
+def _all_fixed() -> dict[Any, FixedCode]:
     if mlir := getattr(sys.modules.get("numba_cuda_mlir.descriptor"), "MLIRDispatcher", None):
         for each in gc.get_objects():
             if type(each) is mlir and getattr(each, "overloads", None):
                 FIXED.setdefault(each, FixedCode(each.py_func.__qualname__, is_a_kernel=True))
-    return list(FIXED.values())
+    return dict(FIXED.items())

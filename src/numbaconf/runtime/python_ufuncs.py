@@ -39,12 +39,15 @@ class _Uncompiled(NamedTuple):
 
 
 @cache
-def cover_ufuncs() -> None:
-    """From now on, tracers see the lines of a ufunc that is decorated while `disable_jit` is on."""
+def cover_ufuncs(has_the_option: Callable[[Any], bool]) -> None:
+    """From now on, tracers see the lines of a ufunc that is decorated while `disable_jit` is on.
+
+    They also see those of one whose dispatcher has that option under `modules:` as it compiles.
+    """
     hooks: dict[str, Hook] = {
         "jit": _note_decoration,
         "decorate": _note_if_jit_is_off,
-        "compile": _compile,
+        "compile": partial(_compile, has_the_option),
         "build_loop": _build_loop,
         "build_builders_loop": _build_builders_loop,
     }
@@ -68,12 +71,18 @@ def _note_if_jit_is_off(original: Any, dispatcher: Any, *arguments: Any, **optio
         _COVERED.add(dispatcher)
 
 
-def _compile(original: Any, dispatcher: Any, options: Any, signature: Any) -> Any:
+def _compile(
+    has_the_option: Callable[[Any], bool],
+    original: Any,
+    dispatcher: Any,
+    options: Any,
+    signature: Any,
+) -> Any:
     """Compile a ufunc's signature. Returns the result, the argument types and the return type."""
-    if dispatcher not in _COVERED:
+    if dispatcher in _COVERED:  # A cache may not see an edit to a callee, which is plain Python.
+        dispatcher.cache = import_module("numba.core.caching").NullCache()
+    elif not has_the_option(dispatcher):
         return original(dispatcher, options, signature)
-    # A cache may not see an edit to a callee, which is a plain function now.
-    dispatcher.cache = import_module("numba.core.caching").NullCache()
     try:
         if options.get("forceobj"):  # Object mode is Python, and must not run twice.
             result = _leave_to_python(dispatcher, signature)

@@ -324,23 +324,19 @@ class Runtime:
             self._pools.follow(new)
             self._log_level.follow(new)
             self._update_numba(plan)
-            self._compiled_code.follow(plan.blocks)
+            self._compiled_code.follow(new, plan.blocks)
             self._state = _State(new, plan.blocks, frozenset(numba.reads_by_stage()))
             self.subscribers.undelivered += [diff] if diff else []
         except BaseException:
             self._state = before
             write({name: variables.get(name) for name in changes})
             restore_numba()
-            self._compiled_code.follow(self._blocks)
+            self._compiled_code.follow(self.config, self._blocks)
             self._log_level.follow(before.config if before else None)
             self._pools.follow(before.config if before else replace(new, pools={}))
             raise
         self._steps.notices += notices
         self._cache_start.follow()
-        if new.values["NUMBA_DISABLE_JIT"]:
-            from numbaconf.runtime.python_ufuncs import cover_ufuncs
-
-            cover_ufuncs()
         load_tbb_if_needed(new)
         return diff
 

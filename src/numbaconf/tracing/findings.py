@@ -11,11 +11,14 @@ from numbaconf.checks.traced import (
     LIMITED_OPENMP,
     UNCACHED_CODE,
     UNDONE_SETTING,
+    UNMATCHED_MODULE,
 )
 from numbaconf.config.activation import ACTIVATE, activation
 from numbaconf.config.config import Config
 from numbaconf.config.sources import FILE, Sources
 from numbaconf.findings import Finding, quoted
+from numbaconf.schema.kinds import nearest
+from numbaconf.schema.modules import is_option, split
 from numbaconf.schema.own_fields import POOLS
 from numbaconf.schema.registry import SETTINGS, key_of
 from numbaconf.tracing.crashes import crashes_in
@@ -30,6 +33,7 @@ def findings_in(run: Run, config: Config, cores: int) -> list[Finding]:
     """List a run's findings, from what ended the program down to what only slowed it."""
     unapplied = list(_unapplied_file(run, config))
     settings = (*unapplied, *_late_settings(run), *_undone_settings(run, config))
+    settings += () if unapplied else tuple(_unmatched_modules(run, config))
     # Where the file has the cure and did not apply, that is the only thing to say.
     crowded = () if unapplied and config.share else _too_many_threads(run, cores)
     uncached = () if unapplied and config.values[_CACHE_MODE] == "all" else _uncached_code(run)
@@ -100,6 +104,23 @@ def _undone_settings(run: Run, config: Config) -> Iterator[Finding]:
             yield UNDONE_SETTING.found(
                 message, "keep one of the two", name, place_at(event["line"])
             )
+
+
+def _unmatched_modules(run: Run, config: Config) -> Iterator[Finding]:
+    """Report each key under `modules:` that matched none of the program's functions."""
+    names = {name for event in run.events["decorated"] for name in event["names"]}
+    keys = {
+        split(variable)[0]: variable
+        for variable in reversed([*config.written])
+        if is_option(variable)
+    }
+    for key in sorted(keys.keys() - names) if names else ():
+        # A package may offer a function under a shorter name than its own.
+        same = sorted(name for name in names if name.endswith(f".{key.rpartition('.')[2]}"))
+        meant = nearest(key, same, cutoff=0) or nearest(key, names, cutoff=0.6)
+        help = f"did you mean {meant}?" if meant else "delete it, unless another program needs it"
+        message = f"the key {key} under modules: matched no function of this program"
+        yield UNMATCHED_MODULE.found(message, help, keys[key], config.written[keys[key]].place)
 
 
 def _parses_to(text: str, variable: str, value: object) -> bool:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from numbaconf.patching.table import POOL_RESULTS, THREAD_REQUESTS, VARIABLES
+from numbaconf.patching.table import DECORATIONS, POOL_RESULTS, THREAD_REQUESTS, VARIABLES
 from numbaconf.runtime.process import Numba, driver_state
 from numbaconf.schema.setting import Stage
 from numbaconf.startup import HOOK
@@ -35,6 +35,16 @@ def follow_pool_results(listener: Callable[[], None]) -> None:
         original(queue, result)
 
     HOOK.after_import("multiprocessing.queues", lambda _: POOL_RESULTS.install({"put": put}))
+
+
+def follow_decorations(listener: Callable[[Any], None]) -> None:
+    """Call `listener(compiler)` with each dispatcher or cfunc that a decorator makes."""
+
+    def decorate(original: Any, compiler: Any, *arguments: Any, **options: Any) -> None:
+        original(compiler, *arguments, **options)
+        listener(compiler)
+
+    HOOK.after_import("numba.experimental", lambda _: DECORATIONS.install({"decorate": decorate}))
 
 
 def follow_thread_requests(listener: Callable[[Any], None]) -> None:

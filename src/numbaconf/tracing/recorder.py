@@ -11,6 +11,7 @@ from typing import Any
 from numbaconf.loaders.locations import script_folder
 from numbaconf.patching import events
 from numbaconf.patching.exceptions import tolerating
+from numbaconf.runtime.module_keys import describe_options, function_of, names_of
 from numbaconf.runtime.process import Numba
 from numbaconf.schema.own_fields import POOLS
 from numbaconf.schema.registry import SETTINGS
@@ -32,6 +33,7 @@ class Recorder:
         self._write = partial(write_event, folder)
         self._numba = Numba()
         self._runtime: Any = None
+        self._names: set[str] = set()
         self._launch_line: Line = None
         self._settings = SettingsMade(self._numba, self._write)
         self._begin()
@@ -45,6 +47,7 @@ class Recorder:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
         probes.follow_thread_requests(self._threads_requested)
+        probes.follow_decorations(self._decorated)
         record_crashes(folder)
         atexit.register(self._at_exit)
 
@@ -113,6 +116,12 @@ class Recorder:
             if not 1 <= count <= pool and (line := programs_line()):
                 self._write("bad thread count", count=int(count), pool=pool, line=line)
 
+    def _decorated(self, compiler: Any) -> None:
+        """Note the keys under `modules:` that would match a function."""
+        if names := set(names_of(function_of(compiler))) - self._names:
+            self._names |= names
+            self._write("decorated", names=list(names))
+
     def _before_compile(self) -> None:
         self._follow_runtime()
         self._settings.check()
@@ -121,6 +130,7 @@ class Recorder:
         function, code = done.function, done.function.__code__
         facts = {name: getattr(done, name) for name in ("signature", "seconds", "cache", "reason")}
         name, path, line = function.__qualname__, code.co_filename, code.co_firstlineno
+        facts["options"] = describe_options(done.compiler, self._runtime and self._runtime.config)
         self._write("function", name=name, path=path, line=line, **facts)
         if done.is_unasked:
             self._write("unasked", at=(path, line), seconds=done.seconds)

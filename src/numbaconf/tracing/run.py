@@ -24,6 +24,7 @@ class Run:
         """
         seconds: dict[tuple[tuple[str, object], ...], float] = {}
         for event in self.events["function"]:
+            event = event | {"options": tuple(event["options"])}
             same = tuple(item for item in event.items() if item[0] not in ("pid", "seconds"))
             seconds[same] = seconds.get(same, 0) + event["seconds"]
         longest_first = sorted(seconds, key=seconds.__getitem__, reverse=True)

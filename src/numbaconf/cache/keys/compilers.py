@@ -20,6 +20,7 @@ from numbaconf.cache.errors import Uncacheable
 from numbaconf.cache.introspection import Unrunnable, declared_locals
 from numbaconf.cache.serialize.machine_code import Function
 from numbaconf.cache.serialize.pickling import Known
+from numbaconf.patching import boundscheck
 from numbaconf.patching.exceptions import tolerating
 
 
@@ -117,8 +118,8 @@ def split_signature(signature: Any) -> tuple[tuple[Any, ...], Any]:
 
 
 def settings() -> dict[str, Any]:
-    """The live namespace of `numba.config`."""
-    return vars(config)  # type: ignore[no-any-return]
+    """The attributes of `numba.config`, as a compile that began now would obey them."""
+    return {**vars(config), "BOUNDSCHECK": boundscheck.in_force()}
 
 
 def releases() -> dict[str, object]:

@@ -10,10 +10,12 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from numba.core import sigutils
+from numba.core import sigutils, typeinfer
 from numba.core.compiler_lock import global_compiler_lock
 
-from numbaconf.runtime.variants.overloads import Overloads, compile_variant
+from numbaconf.runtime.variants import origins
+from numbaconf.runtime.variants.overloads import Declared, Overloads, compile_variant
+from numbaconf.runtime.variants.python_calls import python_for, runs_as_python
 from numbaconf.runtime.variants.switch import Switch
 
 
@@ -26,6 +28,11 @@ class Dispatchers:
     def compile(self, dispatcher: Any, signature: Any, compile: Callable[[Any], Any]) -> Any:
         """Do a dispatcher's `compile(signature)` for the caller's variant."""
         key = tuple(self._normalize(signature)[0])
+        is_decorating = typeinfer._temporary_dispatcher_map.get(dispatcher.__name__) is dispatcher
+        if is_decorating and runs_as_python(dispatcher) and not origins.is_compiling():
+            self.withdraw(dispatcher)  # Only a compiled caller would need the code.
+            dispatcher.overloads.firsts.setdefault(key, Declared(dispatcher, signature))
+            return None
         return compile_variant(self.switch, self.withdraw, dispatcher, key, signature, compile)
 
     def withdraw(self, dispatcher: Any) -> None:
@@ -44,6 +51,8 @@ class Dispatchers:
 
     def _code_for(self, dispatcher: Any, *values: Any) -> Any:
         """Stands in for `_compile_for_args`, which is given a call that the table lacks."""
+        if python := python_for(dispatcher, values):
+            return python
         types = key = tuple(map(dispatcher.typeof_pyval, values))
         overloads = dispatcher.overloads
         if not dispatcher._can_compile:
@@ -115,7 +124,7 @@ def _nopython_signatures(dispatcher: Any) -> list[Any]:
     results = overloads = dispatcher.overloads
     if isinstance(overloads, Overloads):
         known = overloads.firsts | overloads.compiled
-        results = {key: known[key] for key in overloads}
+        results = {k: overloads[k] if type(known[k]) is Declared else known[k] for k in overloads}
     return [each.signature for each in results.values() if not each.objectmode]
 
 

@@ -6,24 +6,21 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from numba.core import config
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 
-from numbaconf.config.isolation import CODE_CHANGING
 from numbaconf.patching.feature import Hook
 from numbaconf.patching.table import INLINED_GLOBALS, KERNEL_VARIANTS, VARIANTS
 from numbaconf.runtime.fixed_code import FIXED, FixedCode
-from numbaconf.runtime.variants import earlier, origins
+from numbaconf.runtime.variants import earlier, module_options, origins
 from numbaconf.runtime.variants.dispatchers import PROPERTIES, Dispatchers
-from numbaconf.runtime.variants.switch import Switch
+from numbaconf.runtime.variants.switch import CPU, Switch
 from numbaconf.runtime.variants.ufuncs import Ufuncs
 from numbaconf.startup import HOOK
-
-_FOR_KERNELS = {name: each.attribute for name, each in CODE_CHANGING.items() if each.attribute}
-_FOR_THE_CPU = {name: each for name, each in _FOR_KERNELS.items() if "CUDA" not in name}
 
 AddSwitch = Callable[[Switch], None]
 
@@ -40,8 +37,7 @@ def install(add_switch: AddSwitch) -> None:
 
 
 def _install_for_the_cpu(add_switch: AddSwitch) -> None:
-    switch = Switch(_FOR_THE_CPU, lambda: vars(cpu_target).get("_toplevel_target_context"))
-    dispatchers, ufuncs = Dispatchers(switch), Ufuncs(switch)
+    dispatchers, ufuncs = Dispatchers(CPU), Ufuncs(CPU)
 
     def compile(original: Any, dispatcher: Any, sig: Any) -> Any:
         if isinstance(dispatcher, CPUDispatcher):
@@ -51,7 +47,10 @@ def _install_for_the_cpu(add_switch: AddSwitch) -> None:
 
     def compile_cfunc(original: Any, cfunc: Any) -> Any:
         FIXED[cfunc] = FixedCode(cfunc.__qualname__)
-        return original(cfunc)
+        with global_compiler_lock._lock:
+            config.reload_config()  # This puts the caller's blocks in force.
+            compile = partial(module_options.with_own_options, CPU.in_force, cfunc, original, cfunc)
+            return module_options.without_callers_options(cfunc, compile)
 
     hooks: dict[str, Hook] = {"compile": compile, "compile_cfunc": compile_cfunc}
     VARIANTS.install({**hooks, **PROPERTIES, **ufuncs.hooks()})
@@ -59,7 +58,7 @@ def _install_for_the_cpu(add_switch: AddSwitch) -> None:
         objects = earlier.live_objects()
         for each in _instances(objects, CPUDispatcher):
             earlier.recover_origins(each)
-            switch.until_next_change(each, dispatchers.withdraw)
+            CPU.until_next_change(each, dispatchers.withdraw)
         for each in _instances(objects, DUFunc):
             earlier.recover_origins(each._dispatcher)
             ufuncs.follow_dufunc(each, [*each._dispatcher.overloads.values()])
@@ -71,7 +70,7 @@ def _install_for_the_cpu(add_switch: AddSwitch) -> None:
         for each in earlier.ufunc_bodies(objects):
             if not origins.has_origin(each):  # Numba lets go of a parallel ufunc's function.
                 FIXED[each] = FixedCode(each.name)
-    add_switch(switch)
+    add_switch(CPU)
 
 
 def _install_for_kernels(add_switch: AddSwitch, has_kernels: bool, cuda: ModuleType) -> None:
@@ -83,7 +82,7 @@ def _install_for_kernels(add_switch: AddSwitch, has_kernels: bool, cuda: ModuleT
     from numbaconf.runtime.variants.kernels import Kernels, note_defaults
 
     with global_compiler_lock._lock:
-        kernels = Kernels(Switch(_FOR_KERNELS, lambda: cuda_target._targetctx))
+        kernels = Kernels(Switch(lambda: cuda_target._targetctx, is_for_kernels=True))
         KERNEL_VARIANTS.install(kernels.hooks())
         for each in _instances(earlier.live_objects() if has_kernels else [], CUDADispatcher):
             note_defaults(each)

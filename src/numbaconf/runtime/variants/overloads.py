@@ -5,13 +5,24 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, MutableMapping
 from functools import partial
 from threading import get_ident
+from types import SimpleNamespace
 from typing import Any
 
 from numba.core import config, utils
 from numba.core.compiler_lock import global_compiler_lock
 
-from numbaconf.runtime.variants import origins
+from numbaconf.runtime.variants import module_options, origins
 from numbaconf.runtime.variants.switch import Switch, Variant
+
+
+class Declared:
+    """Stands for the first result of a declared signature that has not had to be compiled."""
+
+    objectmode, entry_point = False, None
+
+    def __init__(self, dispatcher: Any, signature: Any) -> None:
+        self.library = SimpleNamespace()
+        origins.keep_origin(self, origins.new_origin(dispatcher.py_func, signature), dispatcher)
 
 
 class Overloads(MutableMapping[Any, Any]):
@@ -99,25 +110,27 @@ def compile_variant(
         if not origins.is_compiling():
             config.reload_config()  # The compile would do it, but we must know the variant first.
         switch.until_next_change(dispatcher, withdraw)
-        overloads = dispatcher.overloads
-        firsts = getattr(overloads, "firsts", overloads)
-        if key not in firsts:
-            return _compile_first(switch, dispatcher, firsts, signature, compile)
+        run = partial(_compile, switch, dispatcher, key, signature)
+        if not switch.in_force.modules:
+            return run(compile)
+        if switch.in_force.options_for(dispatcher).get("disable_jit"):
+            withdraw(dispatcher)  # Or else Python's calls would find what a caller had compiled.
+        compile = partial(module_options.with_own_options, switch.in_force, dispatcher, compile)
+        return module_options.without_callers_options(dispatcher, run, compile)
+
+
+def _compile(
+    switch: Switch, dispatcher: Any, key: Any, signature: Any, compile: Callable[[Any], Any]
+) -> Any:
+    overloads = dispatcher.overloads
+    firsts = getattr(overloads, "firsts", overloads)
+    if key in firsts:
         origin = origins.origin_of(firsts[key])
         origins.note_callee(dispatcher.py_func, origin)
         if key in getattr(overloads, "compiled", overloads):
             return compile(signature)
         again = partial(origins.compile_again, origin, compile)
         return overloads.hiding(key, partial(switch.compile, again))
-
-
-def _compile_first(
-    switch: Switch,
-    dispatcher: Any,
-    firsts: dict[Any, Any],
-    signature: Any,
-    compile: Callable[[Any], Any],
-) -> Any:
     origin, known = origins.new_origin(dispatcher.py_func, signature), len(firsts)
     returned = switch.compile(partial(origins.compile_from, origin, compile))
     if len(firsts) > known:

@@ -17,6 +17,7 @@ from numba.np.ufunc import ufuncbuilder
 
 from numbaconf.patching.feature import Hook
 from numbaconf.runtime.trampolines import keeping_float_flags, trampoline_to
+from numbaconf.runtime.variants import module_options
 from numbaconf.runtime.variants.overloads import Overloads, compile_variant
 from numbaconf.runtime.variants.switch import Switch
 
@@ -74,7 +75,10 @@ class Ufuncs:
             dispatcher.overloads = Overloads(dispatcher, self._switch, compile)
 
     def _compile(self, original: Any, dispatcher: Any, options: Any, signature: Any) -> Any:
-        withdraw, compile = partial(self._withdraw, options), partial(original, dispatcher, options)
+        def compile(signature: Any) -> Any:
+            return original(dispatcher, options | module_options.given_to(dispatcher), signature)
+
+        withdraw = partial(self._withdraw, options)
         return compile_variant(self._switch, withdraw, dispatcher, signature, signature, compile)
 
     def _add_loop(self, original: Any, dufunc: Any, *arguments: Any, **options: Any) -> Any:
