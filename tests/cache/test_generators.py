@@ -69,11 +69,17 @@ class Scale(rewrites.Rewrite):
         self.found[0].value = {}
         return self.block
 """
+CALLEES = """
+def adder(k): return lambda x: x + k
+def run(context, builder, compiled, arguments):
+    context.add_linking_libs([compiled.library])
+    return context.call_internal(builder, compiled.fndesc, compiled.signature, arguments)
+"""
 CALL = "print(njit(lambda x: g(x))(1))"
 
 
-def intrinsic(body):
-    return INTRINSIC.format(textwrap.indent(textwrap.dedent(body), " " * 8)), CALL
+def intrinsic(body, before="", program=CALL):
+    return before + INTRINSIC.format(textwrap.indent(textwrap.dedent(body), " " * 8)), program
 
 
 # By name: what the package has, and what the program does.
@@ -84,6 +90,15 @@ PROGRAMS = {
         k = hidden()
         return context.compile_internal(builder, lambda x: x + k, signature, arguments)
     """),
+    "a helper that it remembers": intrinsic(
+        """
+        if "code" not in STATE:
+            STATE["code"] = context.compile_subroutine(builder, adder(hidden()), signature)
+        return run(context, builder, STATE["code"], arguments)
+        """,
+        CALLEES,
+        f"{CALL}\nprint(njit(lambda x: -g(x))(1))",
+    ),
     "an exception's message": (
         intrinsic("""
             with builder.if_then(builder.icmp_signed("==", arguments[0], arguments[0])):
@@ -108,6 +123,48 @@ PROGRAMS = {
     "a rewrite": (REWRITE.format("other.scale()"), "print(njit(lambda: 12345)())"),
 }
 RARER = {
+    "which of two closures it calls": intrinsic(
+        """
+        both = [njit(adder(k)).get_compile_result(signature) for k in (10, 20)]
+        context.add_linking_libs([each.library for each in both])
+        return context.call_internal(builder, both[hidden() - 1].fndesc, signature, arguments)
+        """,
+        CALLEES,
+    ),
+    "which of two helpers it calls": intrinsic(
+        """
+        compile = context._compile_subroutine_no_cache
+        both = [compile(builder, adder(k), signature) for k in (10, 20)]
+        return run(context, builder, both[hidden() - 1], arguments)
+        """,
+        CALLEES,
+    ),
+    "two helpers with the same code": intrinsic(
+        """
+        for k in (10, hidden(), 10):
+            arguments = [context.compile_internal(builder, adder(k), signature, arguments)]
+        return arguments[0]
+        """,
+        CALLEES,
+    ),
+    "which of Numba's closures it calls": (
+        intrinsic("""
+            kind = context.typing_context.resolve_value_type([np.nanmin, np.nanmax][hidden() - 1])
+            found = context.typing_context.resolve_function_type(kind, signature.args, {})
+            return context.get_function(kind, found)(builder, arguments)
+        """)[0].replace("types.intp(types.intp)", "types.intp(x)"),
+        "print(njit(lambda x: g(x))(np.arange(3)))",
+    ),
+    "an overload that it makes for a helper": intrinsic("""
+        k = hidden()
+        add = register_jitable(lambda x: x + k)
+        return context.compile_internal(builder, lambda x: add(x), signature, arguments)
+    """),
+    "whether it keeps an object": intrinsic("""
+        if hidden() == 1: return arguments[0]
+        python, objects = context.get_python_api(builder), context.get_env_manager(builder)
+        return python.number_as_ssize_t(objects.read_const(objects.add_const(1000)))
+    """),
     "the environment": intrinsic("return ir.IntType(64)(int(os.environ['K']))"),
     "a file": intrinsic("return ir.IntType(64)(int(open('knob').read()))"),
     "a jitted function that it runs": intrinsic("return ir.IntType(64)(int(other.jitted()))"),
@@ -315,6 +372,21 @@ def test_the_code_follows_a_hidden_value(start, name):
     runs = [run(start, package, program, knob) for knob in (1, 2, 1)]
     assert [each[:2] for each in runs] == [stock[1], stock[2], stock[1]]
     assert runs[2].outcomes == {"hit"}, runs[2].lookups
+
+
+@thorough
+def test_code_that_a_generator_compiles_behind_the_hooks_is_not_stored(start):
+    package, program = intrinsic(
+        """
+        flags, given = compiler.Flags(), (adder(hidden()), signature.args, types.intp)
+        compiled = compiler.compile_extra(context.typing_context, context, *given, flags, {})
+        return run(context, builder, compiled, arguments)
+        """,
+        CALLEES,
+    )
+    runs = [run(start, package, program, knob) for knob in (1, 2)]
+    assert [each.out for each in runs] == ["2", "3"]
+    assert "compiled outside the cache" in runs[1].reason("<lambda>")
 
 
 def test_a_hit_compiles_none_of_a_generators_helpers(start):

@@ -12,7 +12,7 @@ from typing import Any
 
 from numbaconf.cache.errors import Damaged, Uncacheable, Unusable
 from numbaconf.cache.frames import FRAMES, Circular, Frame, Refusal
-from numbaconf.cache.guards.builds import BUILDS, Build, store_callees
+from numbaconf.cache.guards.builds import BUILDS, Build, note_symbols, store_callees
 from numbaconf.cache.guards.call_stack import as_the_caller
 from numbaconf.cache.guards.extensions import EXTENSIONS
 from numbaconf.cache.guards.kinds import Source
@@ -119,9 +119,12 @@ class Lookup:
     def _choose_key(self) -> None:
         """Work out the key, and whether there is to be an entry. Raises `Uncacheable`."""
         frame = self._frame
-        frame.arguments = compilers.split_signature(self._signature)[0]
+        signature = compilers.split_signature(self._signature)
+        frame.arguments = signature[0]
         self.flags = self._compiler.flags()
         self._build.flags = compilers.format_flags(self.flags)
+        if frame.is_numbas:
+            self._build.origin = self._function, signature, self._build.flags
         if frame.is_numbas and (not self._keeps_numbas or self._policy.options.skips("numba")):
             return
         self.key = key_for(
@@ -210,6 +213,7 @@ class Lookup:
         machine_code.define_deferred_types(known.objects)
         result = known.loads(code).load(self._function)
         self._compiler.read_options()
+        note_symbols(result)
         self._register(result, record, manifest)
         self._build.address, self._build.change = address, None
         self._build.loaded_as = compilers.split_signature(self._signature)
@@ -264,6 +268,7 @@ class Lookup:
     def _finish(self, result: Any) -> None:
         """Make a record of the compile that has just ended, and store its entry."""
         BUILDS[result.library] = build = self._build
+        note_symbols(result)
         if build.refusal and not self._frame.is_numbas:
             return
         build.refusal = None

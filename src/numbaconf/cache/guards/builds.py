@@ -1,12 +1,16 @@
 """How each library of machine code came to be in this process, which its callers depend on."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from numbaconf.cache.errors import Uncacheable
 from numbaconf.cache.storage.store import Address
+
+# Numba puts a number into the symbols of each function that it compiles, ahead of the signature.
+SERIAL_NUMBER = re.compile(r"(B\d+v\d+).*")
 
 
 @dataclass(eq=False, repr=False)
@@ -21,6 +25,7 @@ class Build:
     identity: str | None = None
     record: Any = None  # A `Record`.
     refusal: Exception | None = None  # Why it has neither.
+    origin: tuple[Any, ...] = ()  # With a record: its function, its signature and any options.
     flags: str | None = None  # With those that it took from its first caller.
     address: Address | None = None  # Once it is in the cache.
     loaded_as: tuple[Any, ...] = ()  # Its signature, if it came from the cache.
@@ -41,6 +46,19 @@ class _Inherited(Uncacheable):
 
 
 BUILDS: WeakKeyDictionary[Any, Build] = WeakKeyDictionary()  # By library.
+_LIBRARIES: WeakValueDictionary[str, Any] = WeakValueDictionary()  # By serial number.
+
+
+def note_symbols(result: Any) -> None:
+    """Let `library_of` find a function that has been compiled or loaded. A kernel has no caller."""
+    if hasattr(result, "fndesc") and (serial := SERIAL_NUMBER.search(result.fndesc.mangled_name)):
+        _LIBRARIES[serial[1]] = result.library
+
+
+def library_of(symbol: str) -> Any:
+    """The library of the function that a symbol belongs to, if the cache has seen it made."""
+    serial = SERIAL_NUMBER.search(symbol)
+    return serial and _LIBRARIES.get(serial[1])
 
 
 def build_of(library: Any) -> Build:

@@ -6,8 +6,7 @@ compile and libraries to link. The hooks of `cache.hooks.generators` report thos
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from llvmlite import ir
@@ -15,12 +14,12 @@ from numba.core import serialize
 
 from numbaconf.cache import backends
 from numbaconf.cache.frames import Frame
-from numbaconf.cache.guards.builds import BUILDS
+from numbaconf.cache.guards.builds import BUILDS, library_of
 from numbaconf.cache.guards.listing import Listing, Mark, reference_to
 from numbaconf.cache.introspection import ByReference, Contents, source_of
 from numbaconf.cache.keys.fingerprint import digest_of, fingerprint
 from numbaconf.cache.serialize.machine_code import LinkedLibrary, contents_of
-from numbaconf.patching.provenance import is_numbas
+from numbaconf.patching.provenance import cells_of, is_numbas
 
 FAILS = "it raises an exception"
 
@@ -34,11 +33,13 @@ class Emission:
     def __init__(self, slots: Sequence[int] | None = None) -> None:
         self.is_real, self.slots = slots is None, list(slots or ())
         self.value: Any = FAILS  # The guard's value, once the generator has returned.
+        self.refusal: str | None = None  # Why no guard can stand for it.
         self.has_static_variables = False
+        self.is_calling_a_helper = False
         self.raw_libraries: list[Any] = []  # Those that it links and no compile of Numba's made.
         self._inputs: list[Any] = []  # What it gave Numba, in order.
         self._aliases: dict[str, str] = {}
-        self._helpers: list[Any] = []
+        self._helpers: dict[Any, str] = {}
         self._objects = 0
         self._pickle: Any = None
 
@@ -58,9 +59,19 @@ class Emission:
             ends = map(reference_to, (builder.block, *mark.definitions_since()))
             things += [*mark.instructions_since(), *ends]
         listing = Listing(builder.module if builder else ir.Module(), operands, self._aliases)
-        self.value = digest_of(listing.text(things)), *self._inputs
+        digest = digest_of(listing.text(things))
+        callees = [*map(self._code_behind, listing.compiled_symbols)]
+        self.value = digest, self.refusal, *self._inputs, *callees
         self.has_static_variables = listing.has_static_variables
         return result
+
+    def _code_behind(self, symbol: str) -> Any:
+        """What stands for a compiled function, however the generator came by its symbol."""
+        if (library := library_of(symbol)) is None:
+            self.refusal = "an extension calls code that was compiled outside the cache"
+            return None
+        build = BUILDS[library]
+        return LinkedLibrary(library) if build.record is None else _with_source(*build.origin)
 
     def pickle(self, value: Any, serialize_object: Callable[[Any], Any]) -> Any:
         """An object is pickled into the code. Its bytes would differ between processes."""
@@ -79,29 +90,25 @@ class Emission:
 
     def keep(self, value: Any, add_to_environment: Callable[[Any], int]) -> int:
         """An object is kept for the code to use as it runs. Returns its slot."""
-        if self.is_real:
+        if self._objects == len(self.slots):  # For a guard, it is one more than was expected.
             self.slots.append(add_to_environment(value))
         self._inputs.append((Contents(value), ByReference((value,))))
         self._objects += 1
         return self.slots[self._objects - 1]
 
-    def helper(
-        self,
-        context: Any,
-        function: FunctionType,
-        signature: Any,
-        options: Any,
-        compile: Callable[[], Any],
-    ) -> Any:
-        """A Python function is compiled. For a guard its source is enough, so it stays unbuilt."""
-        source = () if is_numbas(function) else tuple(source_of(function).items())
-        self._inputs.append((function, source, signature, options))
-        self._helpers.append(key := (function.__code__, signature))
-        alias = f"helper {self._helpers.index(key)}"
+    def helper(self, context: Any, origin: tuple[Any, ...], compile: Callable[[], Any]) -> Any:
+        """Numba compiles a Python function to call it. For a guard, a symbol is enough."""
+        function, signature, *options = origin
+        self._inputs.append(_with_source(*origin))
+        # As in Numba's own table of helpers, so that two calls share a symbol in both runs.
+        key = function.__code__, signature, *options, *cells_of(function).values()
+        alias = self._helpers.setdefault(key, f"helper {len(self._helpers)}")
         if self.is_real or signature.return_type is None:
             result = compile()
         else:
-            result = _Unbuilt(context, alias, signature, compile)
+            context.typing_context.refresh()  # As its compile would, for any new overload.
+            descriptor = backends.current().declare(context, alias, signature)
+            result = SimpleNamespace(fndesc=descriptor, signature=signature)
         self._aliases[result.fndesc.mangled_name] = f"@{alias}"
         return result
 
@@ -118,21 +125,9 @@ class Emission:
         self._inputs.append(value)
 
 
-class _Unbuilt:
-    """Stands for a helper's compiled code, which is made only if more than its symbol is wanted."""
-
-    def __init__(
-        self, context: Any, symbol: str, signature: Any, compile: Callable[[], Any]
-    ) -> None:
-        self.signature, self._compile = signature, compile
-        self.fndesc = backends.current().declare(context, symbol, signature)
-
-    @cached_property
-    def _result(self) -> Any:
-        return self._compile()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._result, name)
+def _with_source(function: FunctionType, *rest: Any) -> tuple[Any, ...]:
+    """The origin of a helper, or of one of Numba's functions. Its record has its other guards."""
+    return function, () if is_numbas(function) else tuple(source_of(function).items()), *rest
 
 
 def _pickled(value: Any) -> str:

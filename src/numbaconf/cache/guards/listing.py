@@ -11,12 +11,12 @@ from typing import Any
 
 from llvmlite import ir
 
+from numbaconf.cache.guards.builds import SERIAL_NUMBER
 from numbaconf.cache.introspection import without_addresses
 
 _TOKEN = re.compile(r'[%@]"[^"]*"|"[^"]*"|!\d+')
 _PLACE = re.compile(r", !dbg !\d+")
-# Numba numbers each function that it compiles, and numba-cuda each shared array.
-_SERIAL_NUMBER = re.compile(r"B\d+v\d+.*|(?<=_cudapy_smem)_\d+")
+_SHARED_ARRAYS_NUMBER = re.compile(r"(?<=_cudapy_smem)_\d+")
 _ENVIRONMENT = "_ZN08NumbaEnv"
 
 
@@ -54,6 +54,7 @@ class Listing:
 
     def __init__(self, module: Any, operands: Iterable[Any], aliases: Mapping[str, str]) -> None:
         self.has_static_variables = False
+        self.compiled_symbols: list[str] = []  # The caller must say what each one stands for.
         self._module, self._aliases = module, aliases
         self._names: dict[tuple[str, str], str] = {}  # By function, or "", and by token.
         self._waiting: deque[tuple[str, Any]] = deque()
@@ -99,10 +100,19 @@ class Listing:
         else:
             thing = self._module.globals[name]
             if thing.linkage not in ("internal", "private"):  # The linker goes by its name.
-                number += without_addresses(_SERIAL_NUMBER.sub("", name))
+                number += self._linked_name(thing)
         if thing is not None:
             self._waiting.append((number, thing))
         return number
+
+    def _linked_name(self, thing: Any) -> str:
+        """A symbol, without the parts that differ between processes if its content is known."""
+        name = _SHARED_ARRAYS_NUMBER.sub("", thing.name)
+        if _is_defined(thing):
+            return without_addresses(SERIAL_NUMBER.sub("", name))
+        if SERIAL_NUMBER.search(name):
+            self.compiled_symbols.append(name)
+        return SERIAL_NUMBER.sub("", name)
 
     def _definition(self, thing: Any) -> Iterator[str]:
         if isinstance(thing, ir.IdentifiedStructType):

@@ -13,15 +13,14 @@ from typing import Any
 from numba.core import pythonapi, types
 from numba.core.types import misc
 
-from numbaconf.cache.frames import Made
+from numbaconf.cache.frames import Made, Refusal
 from numbaconf.cache.guards import generators
 from numbaconf.cache.guards.emission import Emission
 from numbaconf.cache.guards.extensions import topic_of
 from numbaconf.cache.guards.generators import Generated, operands_among
 from numbaconf.cache.guards.kinds import Observed
 from numbaconf.cache.hooks.containment import record
-from numbaconf.cache.introspection import declared_locals
-from numbaconf.cache.keys.compilers import format_flags
+from numbaconf.cache.hooks.helpers import origin_of
 from numbaconf.patching.exceptions import tolerating
 from numbaconf.patching.provenance import cells_of, has_third_party_code, is_released
 
@@ -149,12 +148,23 @@ def on_kept_object(frame: Any, original: Any, objects: Any, value: Any) -> Any:
     return original(objects, value)
 
 
+def on_helper_call(frame: Any, original: Any, *given: Any) -> Any:
+    """Numba compiles a helper and emits a call of it, without handing out the compiled code."""
+    if not (emission := frame.emission):
+        return original(*given)
+    emission.is_calling_a_helper = True
+    try:
+        return original(*given)
+    finally:
+        emission.is_calling_a_helper = False
+
+
 def on_helper(frame: Any, original: Any, context: Any, builder: Any, *given: Any) -> Any:
+    """A helper is compiled. A generator that asks for one may keep it, so it gets real code."""
     compile = partial(original, context, builder, *given)
-    if not frame.emission:
+    if not (frame.emission and frame.emission.is_calling_a_helper):
         return compile()
-    function, signature, *options = given
-    return frame.emission.helper(context, function, signature, _options(*options), compile)
+    return frame.emission.helper(context, origin_of(context, *given[:4]), compile)
 
 
 def on_linked_library(frame: Any, original: Any, library: Any, other: Any) -> None:
@@ -190,11 +200,8 @@ def _capture(
         )
         frame.steps += map(Made, emission.raw_libraries)
         frame.has_static_variables |= emission.has_static_variables
-
-
-def _options(declared: Any = None, flags: Any = None, *_caching: Any) -> tuple[Any, ...]:
-    """The options that a helper is compiled with."""
-    return declared_locals(declared or {}), flags and format_flags(flags)
+        if emission.refusal:
+            frame.steps.append(Refusal(emission.refusal, is_for_numbas_too=True))
 
 
 def _selected(selector: Any, kinds: tuple[Any, ...]) -> Any:

@@ -3,7 +3,10 @@
 from typing import Any
 
 from numbaconf.cache.frames import FRAMES, Frame, Refusal, run_in
+from numbaconf.cache.guards.builds import BUILDS, note_symbols
 from numbaconf.cache.hooks.slots import Handler
+from numbaconf.cache.introspection import declared_locals
+from numbaconf.cache.keys.compilers import format_flags
 from numbaconf.patching.provenance import is_numbas
 
 
@@ -18,9 +21,23 @@ def compile_helper(
     def compile_and_record() -> Any:
         result = original(context, builder, impl, *args, **kws)
         handler.helper_compiled(frame, result.library)
+        BUILDS[result.library].origin = origin_of(context, impl, *args, **kws)
+        note_symbols(result)
         return result
 
     return run_in(frame, compile_and_record)
+
+
+def origin_of(
+    context: Any, impl: Any, sig: Any, locals: Any = None, flags: Any = None
+) -> tuple[Any, ...]:
+    """All that a helper is compiled from. The parameters have the names that Numba gives them."""
+    options = declared_locals(locals or {}), flags and format_flags(flags)
+    return impl, sig, _inherited_from(context), *options
+
+
+def _inherited_from(context: Any) -> tuple[Any, ...]:
+    return tuple(sorted(getattr(context.fastmath, "flags", ()))), bool(context.enable_boundscheck)
 
 
 def find_helper(handler: Handler, original: Any, context: Any, *args: Any, **kws: Any) -> Any:
@@ -30,7 +47,7 @@ def find_helper(handler: Handler, original: Any, context: Any, *args: Any, **kws
     another through an entry. A helper that counts references, unlike its caller, or the reverse,
     is still shared, since the caller may not compile without it. That caller is not stored.
     """
-    flags = frozenset(getattr(context.fastmath, "flags", ())), context.enable_boundscheck
+    flags = _inherited_from(context)
     if any(flags) and handler.is_in_charge():
         helpers = context.cached_internal_func.setdefault(flags, {})
         helpers[flags] = helpers  # For the helpers of helpers.
