@@ -160,6 +160,48 @@ RARER = {
         add = register_jitable(lambda x: x + k)
         return context.compile_internal(builder, lambda x: add(x), signature, arguments)
     """),
+    "an attribute of a declaration": intrinsic(
+        """
+        kind = ir.FunctionType(ir.IntType(64), [])
+        function = cgutils.get_or_insert_function(builder.module, kind, "rand")
+        for each in ("readnone", "nounwind") if hidden() == 1 else ():
+            function.attributes.add(each)
+        return builder.call(function, [])
+        """,
+        program="print(njit(lambda x: g(x) == g(x))(1))",
+    ),
+    "whether it emits into the entry block": intrinsic(
+        """
+        with builder.goto_entry_block() if hidden() == 1 else builder.goto_block(builder.block):
+            builder.store(arguments[0].type(0), slot := builder.alloca(arguments[0].type))
+        builder.store(total := builder.add(builder.load(slot), arguments[0]), slot)
+        return total
+        """,
+        program="@njit\ndef f(n):\n for _ in range(n): t = g(1)\n return t\nprint(f(5))",
+    ),
+    "a weak definition for other code": intrinsic(
+        """
+        variable = ir.GlobalVariable(builder.module, arguments[0].type, "for_others")
+        if arguments[0].constant: return builder.load(variable)
+        variable.linkage, variable.initializer = "weak_odr", number()
+        return arguments[0]
+        """,
+        program="njit(lambda: g(0))()\nprint(njit(lambda: g(1))())",
+    ),
+    "the class of an operand": intrinsic(
+        "return number() if hidden() == 2 and isinstance(arguments[0], ir.Instruction) "
+        "else arguments[0]",
+        program="print(njit(lambda x: g(x + 2))(1))",
+    ),
+    "which value the clean-up uses": (
+        BOX.replace(
+            "return NativeValue(made._getvalue())",
+            "both = [c.pyapi.long_from_ssize_t(ir.IntType(64)(k)) for k in (10, 20)]\n"
+            "    put = lambda: c.pyapi.object_setattr_string(parent, 'value', both[hidden() - 1])\n"
+            "    return NativeValue(made._getvalue(), cleanup=put)",
+        ),
+        "njit(lambda b: 0)(b := Box(1))\nprint(b)",
+    ),
     "whether it keeps an object": intrinsic("""
         if hidden() == 1: return arguments[0]
         python, objects = context.get_python_api(builder), context.get_env_manager(builder)
@@ -387,6 +429,22 @@ def test_code_that_a_generator_compiles_behind_the_hooks_is_not_stored(start):
     runs = [run(start, package, program, knob) for knob in (1, 2)]
     assert [each.out for each in runs] == ["2", "3"]
     assert "compiled outside the cache" in runs[1].reason("<lambda>")
+
+
+def test_a_generator_that_changes_earlier_code_is_not_stored_or_served(start):
+    package, program = intrinsic(
+        """
+        for block in builder.function.blocks if hidden() == 1 else ():
+            for each in block.instructions:
+                if each.opname in ("fadd", "fsub"): each.flags.append("fast")
+        return arguments[0]
+        """,
+        program="print(njit(lambda a, b: (a + b) - b + g(0))(1.0, 1e20))",
+    )
+    runs = [run(start, package, program, knob) for knob in (1, 2, 1, 2)]
+    assert [each.out for each in runs] == ["1.0", "0.0"] * 2
+    assert "uses Function.blocks" in runs[2].reason("<lambda>")
+    assert runs[3].outcomes == {"hit"}
 
 
 def test_a_hit_compiles_none_of_a_generators_helpers(start):

@@ -7,14 +7,15 @@ compile and libraries to link. The hooks of `cache.hooks.generators` report thos
 
 from collections.abc import Callable, Sequence
 from types import FunctionType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import serialize
 
 from numbaconf.cache import backends
-from numbaconf.cache.frames import Frame
+from numbaconf.cache.frames import FRAMES
 from numbaconf.cache.guards.builds import BUILDS, library_of
+from numbaconf.cache.guards.host import watching
 from numbaconf.cache.guards.listing import Listing, Mark, reference_to
 from numbaconf.cache.introspection import ByReference, Contents, source_of
 from numbaconf.cache.keys.fingerprint import digest_of, fingerprint
@@ -22,6 +23,16 @@ from numbaconf.cache.serialize.machine_code import LinkedLibrary, contents_of
 from numbaconf.patching.provenance import cells_of, is_numbas
 
 FAILS = "it raises an exception"
+
+
+class CleanUp(NamedTuple):
+    """Emits the clean-up after unboxing, which may use whatever the unboxing has emitted."""
+
+    emit: Callable[[], Any]
+    earlier: list[Any]
+
+    def __call__(self) -> Any:
+        return self.emit()
 
 
 class Emission:
@@ -44,22 +55,25 @@ class Emission:
         self._pickle: Any = None
 
     def run(
-        self, frame: Frame, builder: Any, operands: Sequence[Any], emit: Callable[[], Any]
+        self, context: Any, builder: Any, operands: Sequence[Any], emit: Callable[[], Any]
     ) -> Any:
         """Call `emit`, and return what it does. `operands` are the values that it works on."""
-        mark = builder and Mark(builder)  # A constant may be made without a builder.
-        frame.emission = self
+        frame, mark = FRAMES.stack[-1], builder and Mark(builder)  # A constant needs no builder.
+        host = [builder.function, builder.function.blocks[0], builder.block] if mark else []
         try:
-            result = emit()
+            frame.emission = self
+            with watching([context.fndesc, *host, *operands]):
+                result = emit()
         finally:
             frame.emission = None
         parts = (result.value, result.is_error) if hasattr(result, "is_error") else (result,)
         things = [*map(reference_to, parts), bool(getattr(result, "cleanup", None))]
+        given = [*operands, *(emit.earlier if isinstance(emit, CleanUp) else ())]
         if mark:
-            ends = map(reference_to, (builder.block, *mark.definitions_since()))
-            things += [*mark.instructions_since(), *ends]
-        listing = Listing(builder.module if builder else ir.Module(), operands, self._aliases)
-        digest = digest_of(listing.text(things))
+            things += [*mark.instructions_since(), builder.block]
+            given += mark.landmarks
+        listing = Listing(builder.module if mark else ir.Module(), given, self._aliases)
+        digest = digest_of(listing.text(things, mark.symbols_since() if mark else ()))
         callees = [*map(self._code_behind, listing.compiled_symbols)]
         self.value = digest, self.refusal, *self._inputs, *callees
         self.has_static_variables = listing.has_static_variables

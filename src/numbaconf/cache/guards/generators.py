@@ -4,7 +4,7 @@ A generator may bake in anything that Python can reach, so nothing short of runn
 it emits. A guard has it emit into a scratch function, in the setting that the compile gave it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,8 +14,10 @@ from numba.core import environment, types
 
 from numbaconf.cache import backends
 from numbaconf.cache.frames import FRAMES
-from numbaconf.cache.guards.emission import Emission
+from numbaconf.cache.guards.emission import CleanUp, Emission
+from numbaconf.cache.guards.host import StandIn
 from numbaconf.cache.guards.kinds import Guard, ValueArgument
+from numbaconf.cache.guards.listing import Mark
 from numbaconf.cache.introspection import Unrunnable, behaviour_of, name_of, without_addresses
 from numbaconf.cache.keys.inheritance import Inheritance
 from numbaconf.patching.exceptions import tolerating
@@ -59,7 +61,8 @@ def unbox(context: Any, builder: Any, kind: Any, value: Any) -> Emit:
 
 
 def clean_up(context: Any, builder: Any, kind: Any, value: Any) -> Emit:
-    return partial(unbox(context, builder, kind, value)().cleanup)
+    mark = Mark(builder)
+    return CleanUp(unbox(context, builder, kind, value)().cleanup, mark.values_since())
 
 
 def box(context: Any, builder: Any, kind: Any, value: Any, method: str, has_objects: bool) -> Emit:
@@ -77,6 +80,7 @@ class _Operand(NamedTuple):
 
     number: int
     kind: Any
+    real_class: type = ir.Value
 
 
 @dataclass(unsafe_hash=True, repr=False)
@@ -87,6 +91,7 @@ class _Site:
     error_model: type | None
     has_builder: bool
     is_in_try: bool
+    is_in_entry_block: bool
     inheritance: Inheritance
     names: tuple[str, str] = field(compare=False)  # The function's, and its environment's.
 
@@ -96,10 +101,13 @@ class _Site:
         function, is_in_try = context.fndesc, bool(getattr(builder, "_in_try_block", None))
         names = (function.qualname, function.env_name) if function else ("", "")
         model, has_builder = context.error_model and type(context.error_model), builder is not None
-        return cls(options, model, has_builder, is_in_try, Inheritance.now(), names)
+        is_in_entry = hasattr(builder, "block") and builder.block is builder.function.blocks[0]
+        return cls(options, model, has_builder, is_in_try, is_in_entry, Inheritance.now(), names)
 
-    def rebuild(self, operands: Sequence[Any], slots: Sequence[int]) -> tuple[Any, Any, list[Any]]:
-        """A context and a builder like the compile's, and a value of each of these LLVM types."""
+    def rebuild(
+        self, operands: Iterable[_Operand], slots: Sequence[int]
+    ) -> tuple[Any, Any, list[Any]]:
+        """A context and a builder like the compile's, and a value for each of these operands."""
         backend = backends.current()
         context = backend.descriptor.target_context.subtarget()
         context.fndesc = function = backend.declare(context, "scratch", types.none())
@@ -109,16 +117,18 @@ class _Site:
         context.error_model = self.error_model and self.error_model(convention)
         context.environment = environment.Environment({})
         context.environment.consts[:] = [None] * (max(slots, default=-1) + 1)
-        usual = convention.get_function_type(types.none, ())
-        kind = ir.FunctionType(usual.return_type, [*usual.args, *operands])
+        kind = convention.get_function_type(types.none, ())
         scratch = ir.Function(context.create_module("scratch"), kind, "scratch")
         builder = ir.IRBuilder(scratch.append_basic_block())
         convention.init_call_helper(builder)
-        builder.branch(body := scratch.append_basic_block())
-        builder.position_at_end(body)
+        if not self.is_in_entry_block:
+            builder.branch(body := scratch.append_basic_block())
+            builder.position_at_end(body)
+        builder.alloca(ir.IntType(8))  # So that it shows if code is put ahead of earlier code.
         if self.is_in_try:
             builder._in_try_block = {"target": scratch.append_basic_block()}
-        return context, builder if self.has_builder else None, list(scratch.args[len(usual.args) :])
+        values = [StandIn(builder.block, each.kind, each.real_class) for each in operands]
+        return context, builder if self.has_builder else None, values
 
 
 @dataclass(eq=False, repr=False)
@@ -135,7 +145,9 @@ class Generated(Guard):
         """The guard on a generator that a compile is about to run."""
         numbers = {id(each): number for number, each in enumerate(operands_among(given))}
         arguments = tuple(
-            _Operand(numbers[id(each)], each.type) if id(each) in numbers else _portable(each)
+            _Operand(numbers[id(each)], each.type, type(each))
+            if id(each) in numbers
+            else _portable(each)
             for each in given
         )
         return cls(way, arguments, _Site.of(context, builder))
@@ -148,8 +160,8 @@ class Generated(Guard):
 
     def evaluate(self) -> Any:
         frame, emission = FRAMES.stack[-1], Emission(self.slots)
-        kinds = dict(each for each in self.arguments if type(each) is _Operand)
-        context, builder, operands = self.site.rebuild(list(kinds.values()), self.slots)
+        distinct = {each.number: each for each in self.arguments if type(each) is _Operand}
+        context, builder, operands = self.site.rebuild(distinct.values(), self.slots)
         arguments = [
             operands[each.number] if type(each) is _Operand else ValueArgument.open(each)
             for each in self.arguments
@@ -161,7 +173,7 @@ class Generated(Guard):
             context.push_code_library(library),
             tolerating(Exception),
         ):  # The compile that follows will meet it again.
-            emission.run(frame, builder, operands, self.way(context, builder, *arguments))
+            emission.run(context, builder, operands, self.way(context, builder, *arguments))
         return emission.value
 
 
@@ -215,9 +227,10 @@ def _conversions_of(context: Any, model: Any) -> Any:
     """The code that a model's methods emit, or all that they reach if one cannot be run."""
     emission, site = Emission(slots=()), _Site.of(context, builder=True)
     with tolerating(Exception):
-        _, builder, (value,) = site.rebuild([model.get_value_type()], ())
-        emission.run(FRAMES.stack[-1], builder, [value], partial(_exercise, model, builder, value))
-        return emission.value
+        context, builder, (value,) = site.rebuild([_Operand(0, model.get_value_type())], ())
+        emission.run(context, builder, [value], partial(_exercise, model, builder, value))
+        if not emission.refusal:
+            return emission.value
     return Unrunnable([type(model)])
 
 

@@ -15,10 +15,11 @@ from numba.core.types import misc
 
 from numbaconf.cache.frames import Made, Refusal
 from numbaconf.cache.guards import generators
-from numbaconf.cache.guards.emission import Emission
+from numbaconf.cache.guards.emission import CleanUp, Emission
 from numbaconf.cache.guards.extensions import topic_of
 from numbaconf.cache.guards.generators import Generated, operands_among
 from numbaconf.cache.guards.kinds import Observed
+from numbaconf.cache.guards.listing import Mark
 from numbaconf.cache.hooks.containment import record
 from numbaconf.cache.hooks.helpers import origin_of
 from numbaconf.patching.exceptions import tolerating
@@ -96,13 +97,13 @@ def on_unboxing(frame: Any, original: Any, python: Any, kind: Any, value: Any) -
     if frame.emission or not _is_third_party(pythonapi._unboxers.lookup(type(kind))):
         return emit()
 
-    def on_clean_up(frame: Any, original: Any) -> Any:
-        return _capture(frame, original, generators.clean_up, *arguments)
+    def on_clean_up(earlier: list[Any], frame: Any, original: Any) -> Any:
+        return _capture(frame, CleanUp(original, earlier), generators.clean_up, *arguments)
 
-    arguments = python.context, python.builder, kind, value
+    arguments, mark = (python.context, python.builder, kind, value), Mark(python.builder)
     native = _capture(frame, emit, generators.unbox, *arguments)
     if native.cleanup:
-        native.cleanup = partial(record, on_clean_up, native.cleanup)
+        native.cleanup = partial(record, partial(on_clean_up, mark.values_since()), native.cleanup)
     return native
 
 
@@ -192,7 +193,7 @@ def _capture(
         len(frame.steps),
     )
     try:
-        return emission.run(frame, builder, operands_among(given), emit)
+        return emission.run(context, builder, operands_among(given), emit)
     finally:
         frame.forget_guards_since(start)
         frame.steps.insert(
