@@ -202,6 +202,14 @@ RARER = {
         ),
         "njit(lambda b: 0)(b := Box(1))\nprint(b)",
     ),
+    "a generator inside Python's wrappers": (
+        """
+        def g(x): pass
+        type_callable(g)(lambda _: lambda x: types.intp)
+        lower_builtin(g, types.intp)(functools.singledispatch(lambda *_: number()))
+        """,
+        CALL,
+    ),
     "whether it keeps an object": intrinsic("""
         if hidden() == 1: return arguments[0]
         python, objects = context.get_python_api(builder), context.get_env_manager(builder)

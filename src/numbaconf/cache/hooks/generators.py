@@ -4,10 +4,10 @@ They are called as those of `cache.hooks.calls` are. Only the outermost generato
 since running that again also runs any that it calls.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 from numba.core import pythonapi, types
@@ -22,8 +22,10 @@ from numbaconf.cache.guards.kinds import Observed
 from numbaconf.cache.guards.listing import Mark
 from numbaconf.cache.hooks.containment import record
 from numbaconf.cache.hooks.helpers import origin_of
+from numbaconf.cache.introspection import is_type
+from numbaconf.cache.keys.parts import of_wrapper
 from numbaconf.patching.exceptions import tolerating
-from numbaconf.patching.provenance import cells_of, has_third_party_code, is_released
+from numbaconf.patching.provenance import cells_of, is_released
 
 _KEY = "_numbaconf_key"  # On what Numba has found for a call, if that is third-party code.
 
@@ -211,10 +213,19 @@ def _selected(selector: Any, kinds: tuple[Any, ...]) -> Any:
     return None
 
 
-def _is_third_party(generator: Any, depth: int = 3) -> bool:
-    """Whether a generator is third-party code, or is Numba's wrapper around some."""
-    if not isinstance(generator, FunctionType):
-        return generator is not None and has_third_party_code(generator)
-    inner = cells_of(generator).values() if depth and generator.__closure__ else ()
-    wrapped = (each for each in inner if isinstance(each, FunctionType | MethodType | partial))
-    return not is_released(generator) or any(_is_third_party(each, depth - 1) for each in wrapped)
+def _is_third_party(generator: Any, depth: int = 4) -> bool:
+    """Whether a generator is third-party code, or is a released wrapper around some."""
+    if not is_released(generator if isinstance(generator, FunctionType) else type(generator)):
+        return True
+    inner = (each for each in _held_by(generator) if callable(each)) if depth else ()
+    wrapped = (each for each in inner if not isinstance(each, type) and not is_type(each))
+    return any(_is_third_party(each, depth - 1) for each in wrapped)
+
+
+def _held_by(wrapper: Any) -> Iterable[Any]:
+    """What a closure, a method or one of the wrappers of `functools` may pass its work on to."""
+    if isinstance(wrapper, FunctionType):  # One from `singledispatch` has a registry.
+        return *cells_of(wrapper).values(), *vars(wrapper).get("registry", {}).values()
+    if isinstance(wrapper, partial):
+        return wrapper.func, *wrapper.args, *wrapper.keywords.values()
+    return of_wrapper(wrapper)
