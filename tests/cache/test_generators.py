@@ -210,6 +210,21 @@ RARER = {
         """,
         CALL,
     ),
+    "an object that it pickles twice, and then changes": intrinsic(
+        """
+        python, settings.k = context.get_python_api(builder), hidden()
+        both = [python.unserialize(python.serialize_object(settings)) for _ in "ab"]
+        settings.k = 0
+        return python.number_as_ssize_t(python.object_getattr_string(both[1], "k"))
+        """,
+        "class Settings: pass\nsettings = Settings()",
+    ),
+    "an object of a local class that it pickles": intrinsic("""
+        class Local: pass
+        python, (settings := Local()).k = context.get_python_api(builder), hidden()
+        copy = python.unserialize(python.serialize_object(settings))
+        return python.number_as_ssize_t(python.object_getattr_string(copy, "k"))
+    """),
     "whether it keeps an object": intrinsic("""
         if hidden() == 1: return arguments[0]
         python, objects = context.get_python_api(builder), context.get_env_manager(builder)

@@ -7,10 +7,9 @@ compile and libraries to link. The hooks of `cache.hooks.generators` report thos
 
 from collections.abc import Callable, Sequence
 from types import FunctionType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from llvmlite import ir
-from numba.core import serialize
 
 from numbaconf.cache import backends
 from numbaconf.cache.frames import FRAMES
@@ -19,20 +18,21 @@ from numbaconf.cache.guards.host import watching
 from numbaconf.cache.guards.listing import Listing, Mark, reference_to
 from numbaconf.cache.introspection import ByReference, Contents, source_of
 from numbaconf.cache.keys.fingerprint import digest_of, fingerprint
+from numbaconf.cache.serialize.constants import Frozen, freeze, is_a_copy
 from numbaconf.cache.serialize.machine_code import LinkedLibrary, contents_of
 from numbaconf.patching.provenance import cells_of, is_numbas
 
 FAILS = "it raises an exception"
 
 
-class CleanUp(NamedTuple):
+class CleanUp:
     """Emits the clean-up after unboxing, which may use whatever the unboxing has emitted."""
 
-    emit: Callable[[], Any]
-    earlier: list[Any]
+    def __init__(self, emit: Callable[[], Any], earlier: list[Any]) -> None:
+        self._emit, self.earlier = emit, earlier
 
     def __call__(self) -> Any:
-        return self.emit()
+        return self._emit()
 
 
 class Emission:
@@ -52,7 +52,7 @@ class Emission:
         self._aliases: dict[str, str] = {}
         self._helpers: dict[Any, str] = {}
         self._objects = 0
-        self._pickle: Any = None
+        self._pickles: dict[Frozen, str] = {}
 
     def run(
         self, context: Any, builder: Any, operands: Sequence[Any], emit: Callable[[], Any]
@@ -88,19 +88,19 @@ class Emission:
         return LinkedLibrary(library) if build.record is None else _with_source(*build.origin)
 
     def pickle(self, value: Any, serialize_object: Callable[[Any], Any]) -> Any:
-        """An object is pickled into the code. Its bytes would differ between processes."""
-        variable = serialize_object(value) if self.is_real else self._stand_in(serialize_object)
-        found = fingerprint(Contents(value))
-        self._aliases.setdefault(
-            variable.name, f"@{_pickled(value) if found.opaque else found.digest}"
-        )
-        self._inputs.append(ByReference(found.links))
+        """An object is pickled into the code."""
+        variable = serialize_object(value if self.is_real else None)
+        frozen, found = freeze(value), fingerprint(Contents(value))
+        alias = self._pickles.setdefault(frozen, f"pickle {len(self._pickles)}")
+        if not self.is_real:  # An empty variable of that type is quicker to make.
+            module = variable.parent
+            variable = ir.GlobalVariable(module, variable.value_type, module.get_unique_name(alias))
+            variable.linkage = "internal"
+        self._aliases.setdefault(variable.name, f"@{alias}")
+        data = frozen.meaning.data  # A copy's bytes vary, and a hit uses this run's anyway.
+        content = digest_of(data) if found.opaque and not is_a_copy(data) else found.digest
+        self._inputs.append((content, ByReference((*found.links, frozen))))
         return variable
-
-    def _stand_in(self, serialize_object: Callable[[Any], Any]) -> Any:
-        """A new variable of the type that holds a pickle, which is quicker to make than one."""
-        self._pickle = like = self._pickle or serialize_object(None)
-        return ir.GlobalVariable(like.parent, like.value_type, f"pickle {len(self._inputs)}")
 
     def keep(self, value: Any, add_to_environment: Callable[[Any], int]) -> int:
         """An object is kept for the code to use as it runs. Returns its slot."""
@@ -142,8 +142,3 @@ class Emission:
 def _with_source(function: FunctionType, *rest: Any) -> tuple[Any, ...]:
     """The origin of a helper, or of one of Numba's functions. Its record has its other guards."""
     return function, () if is_numbas(function) else tuple(source_of(function).items()), *rest
-
-
-def _pickled(value: Any) -> str:
-    """A digest of an object's pickle, for one that no fingerprint covers."""
-    return digest_of(getattr(serialize.dumps, "__wrapped__", serialize.dumps)(value))

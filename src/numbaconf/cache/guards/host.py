@@ -33,7 +33,7 @@ class StandIn(ir.NamedValue):  # type: ignore[misc]
 @contextmanager
 def watching(things: Iterable[Any]) -> Iterator[None]:
     """Refuse the emission that is under way if third-party code looks into one of these."""
-    classes = [(each, type(each)) for each in things if each is not None]
+    classes: list[Any] = [(each, type(each)) for each in things if each is not None]
     try:
         for thing, kind in classes:
             object.__setattr__(thing, "__class__", _watched(kind))

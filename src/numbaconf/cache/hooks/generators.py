@@ -13,7 +13,7 @@ from typing import Any
 from numba.core import pythonapi, types
 from numba.core.types import misc
 
-from numbaconf.cache.frames import Made, Refusal
+from numbaconf.cache.frames import Made, Pickled, Refusal
 from numbaconf.cache.guards import generators
 from numbaconf.cache.guards.emission import CleanUp, Emission
 from numbaconf.cache.guards.extensions import topic_of
@@ -24,6 +24,7 @@ from numbaconf.cache.hooks.containment import record
 from numbaconf.cache.hooks.helpers import origin_of
 from numbaconf.cache.introspection import is_type
 from numbaconf.cache.keys.parts import of_wrapper
+from numbaconf.cache.serialize.constants import as_claimed
 from numbaconf.patching.exceptions import tolerating
 from numbaconf.patching.provenance import cells_of, is_released
 
@@ -198,6 +199,7 @@ def _capture(
         return emission.run(context, builder, operands_among(given), emit)
     finally:
         frame.forget_guards_since(start)
+        frame.steps[start:] = map(_with_frozen_value, frame.steps[start:])
         frame.steps.insert(
             start, Observed(replace(guard, slots=(*emission.slots,)), emission.value)
         )
@@ -205,6 +207,10 @@ def _capture(
         frame.has_static_variables |= emission.has_static_variables
         if emission.refusal:
             frame.steps.append(Refusal(emission.refusal, is_for_numbas_too=True))
+
+
+def _with_frozen_value(step: Any) -> Any:
+    return step._replace(value=as_claimed(step.data)) if type(step) is Pickled else step
 
 
 def _selected(selector: Any, kinds: tuple[Any, ...]) -> Any:

@@ -10,7 +10,9 @@ module has been reloaded, code that holds the same bytes for the new class is no
 """
 
 import io
+import pickle
 from collections.abc import Callable, Iterable
+from functools import cache
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -34,6 +36,34 @@ class _Meaning(NamedTuple):
 
 _MEANINGS: dict[bytes, _Meaning] = {}  # By the bytes that some code in this process holds.
 _BLOCKS: list[Any] = []  # Unpickling finds a block itself only while it is alive, and else a copy.
+
+
+class Frozen:
+    """An object as it was when a code generator had it pickled, however it has changed since.
+
+    A guard's run of the generator makes this process's own, which an entry then finds by reference.
+    """
+
+    def __init__(self, meaning: _Meaning) -> None:
+        self.meaning = meaning
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if is_a_copy(self.meaning.data):
+            raise pickle.PicklingError("an extension pickles a class or function in its own way")
+        return Frozen, (self.meaning,)
+
+
+_frozen = cache(Frozen)  # Equal guards are stored once, so their pickles must be one object.
+
+
+def freeze(value: Any) -> Frozen:
+    """Pickle a value now."""
+    return _frozen(_meaning(_dumps(value), value))
+
+
+def as_claimed(data: bytes) -> Frozen:
+    """What some bytes stood for when they were claimed."""
+    return _frozen(_MEANINGS[data]._replace(data=data.rstrip(b" ")))
 
 
 class _Place(NamedTuple):
@@ -91,7 +121,7 @@ def is_a_copy(data: bytes) -> bool:
 
 def translate(stored: bytes, value: Any) -> bool:
     """Make stored bytes mean this value. Returns `False` if they already mean something else."""
-    new = _meaning(_dumps(value), value)
+    new = value.meaning if isinstance(value, Frozen) else _meaning(_dumps(value), value)
     old = _MEANINGS.setdefault(stored, new)
     return old == new or (old.block_of is not None and old.block_of is new.block_of)
 
