@@ -270,6 +270,13 @@ RARER = {
         """)[0],
         "print(njit(lambda x: g(x) + g(x + 1))(1))",
     ),
+    "a function that it defines once for each module's name": intrinsic("""
+        function = ir.Function(builder.module, ir.FunctionType(ir.IntType(64), []), "once")
+        if STATE.setdefault(builder.module.name, function) is function:
+            function.linkage = "internal"
+            ir.IRBuilder(function.append_basic_block()).ret(number())
+        return builder.call(function, [])
+    """),
     "a module of IR": intrinsic("""
         text = f"define i64 @from_text() {{ ret i64 {hidden()} }}"
         context.active_code_library.add_llvm_module(llvm.parse_assembly(text))

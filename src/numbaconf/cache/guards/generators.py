@@ -4,6 +4,7 @@ A generator may bake in anything that Python can reach, so nothing short of runn
 it emits. A guard has it emit into a scratch function, in the setting that the compile gave it.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,6 +27,7 @@ from numbaconf.patching.provenance import is_released
 Emit = Callable[[], Any]
 # The attributes in which one compile's context differs from another's.
 _OPTIONS = ("_boundscheck", "auto_parallel", "enable_debuginfo", "enable_nrt", "fastmath")
+_SCRATCH_NUMBERS = itertools.count()  # A generator may tell modules apart by their names.
 _CONVERSIONS = (  # A model's methods for the forms that a value takes.
     ("get_argument_type", "as_argument", "from_argument"),
     ("get_data_type", "as_data", "from_data"),
@@ -118,7 +120,8 @@ class _Site:
         context.environment = environment.Environment({})
         context.environment.consts[:] = [None] * (max(slots, default=-1) + 1)
         kind = convention.get_function_type(types.none, ())
-        scratch = ir.Function(context.create_module("scratch"), kind, "scratch")
+        module = context.create_module(f"scratch{next(_SCRATCH_NUMBERS)}")
+        scratch = ir.Function(module, kind, "scratch")
         builder = ir.IRBuilder(scratch.append_basic_block())
         convention.init_call_helper(builder)
         if not self.is_in_entry_block:
