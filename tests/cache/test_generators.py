@@ -69,11 +69,17 @@ class Scale(rewrites.Rewrite):
         self.found[0].value = {}
         return self.block
 """
+CALLEES = """
+def adder(k): return lambda x: x + k
+def run(context, builder, compiled, arguments):
+    context.add_linking_libs([compiled.library])
+    return context.call_internal(builder, compiled.fndesc, compiled.signature, arguments)
+"""
 CALL = "print(njit(lambda x: g(x))(1))"
 
 
-def intrinsic(body):
-    return INTRINSIC.format(textwrap.indent(textwrap.dedent(body), " " * 8)), CALL
+def intrinsic(body, before="", program=CALL):
+    return before + INTRINSIC.format(textwrap.indent(textwrap.dedent(body), " " * 8)), program
 
 
 # By name: what the package has, and what the program does.
@@ -84,6 +90,15 @@ PROGRAMS = {
         k = hidden()
         return context.compile_internal(builder, lambda x: x + k, signature, arguments)
     """),
+    "a helper that it remembers": intrinsic(
+        """
+        if "code" not in STATE:
+            STATE["code"] = context.compile_subroutine(builder, adder(hidden()), signature)
+        return run(context, builder, STATE["code"], arguments)
+        """,
+        CALLEES,
+        f"{CALL}\nprint(njit(lambda x: -g(x))(1))",
+    ),
     "an exception's message": (
         intrinsic("""
             with builder.if_then(builder.icmp_signed("==", arguments[0], arguments[0])):
@@ -108,6 +123,113 @@ PROGRAMS = {
     "a rewrite": (REWRITE.format("other.scale()"), "print(njit(lambda: 12345)())"),
 }
 RARER = {
+    "which of two closures it calls": intrinsic(
+        """
+        both = [njit(adder(k)).get_compile_result(signature) for k in (10, 20)]
+        context.add_linking_libs([each.library for each in both])
+        return context.call_internal(builder, both[hidden() - 1].fndesc, signature, arguments)
+        """,
+        CALLEES,
+    ),
+    "which of two helpers it calls": intrinsic(
+        """
+        compile = context._compile_subroutine_no_cache
+        both = [compile(builder, adder(k), signature) for k in (10, 20)]
+        return run(context, builder, both[hidden() - 1], arguments)
+        """,
+        CALLEES,
+    ),
+    "two helpers with the same code": intrinsic(
+        """
+        for k in (10, hidden(), 10):
+            arguments = [context.compile_internal(builder, adder(k), signature, arguments)]
+        return arguments[0]
+        """,
+        CALLEES,
+    ),
+    "which of Numba's closures it calls": (
+        intrinsic("""
+            kind = context.typing_context.resolve_value_type([np.nanmin, np.nanmax][hidden() - 1])
+            found = context.typing_context.resolve_function_type(kind, signature.args, {})
+            return context.get_function(kind, found)(builder, arguments)
+        """)[0].replace("types.intp(types.intp)", "types.intp(x)"),
+        "print(njit(lambda x: g(x))(np.arange(3)))",
+    ),
+    "an overload that it makes for a helper": intrinsic("""
+        k = hidden()
+        add = register_jitable(lambda x: x + k)
+        return context.compile_internal(builder, lambda x: add(x), signature, arguments)
+    """),
+    "an attribute of a declaration": intrinsic(
+        """
+        kind = ir.FunctionType(ir.IntType(64), [])
+        function = cgutils.get_or_insert_function(builder.module, kind, "rand")
+        for each in ("readnone", "nounwind") if hidden() == 1 else ():
+            function.attributes.add(each)
+        return builder.call(function, [])
+        """,
+        program="print(njit(lambda x: g(x) == g(x))(1))",
+    ),
+    "whether it emits into the entry block": intrinsic(
+        """
+        with builder.goto_entry_block() if hidden() == 1 else builder.goto_block(builder.block):
+            builder.store(arguments[0].type(0), slot := builder.alloca(arguments[0].type))
+        builder.store(total := builder.add(builder.load(slot), arguments[0]), slot)
+        return total
+        """,
+        program="@njit\ndef f(n):\n for _ in range(n): t = g(1)\n return t\nprint(f(5))",
+    ),
+    "a weak definition for other code": intrinsic(
+        """
+        variable = ir.GlobalVariable(builder.module, arguments[0].type, "for_others")
+        if arguments[0].constant: return builder.load(variable)
+        variable.linkage, variable.initializer = "weak_odr", number()
+        return arguments[0]
+        """,
+        program="njit(lambda: g(0))()\nprint(njit(lambda: g(1))())",
+    ),
+    "the class of an operand": intrinsic(
+        "return number() if hidden() == 2 and isinstance(arguments[0], ir.Instruction) "
+        "else arguments[0]",
+        program="print(njit(lambda x: g(x + 2))(1))",
+    ),
+    "which value the clean-up uses": (
+        BOX.replace(
+            "return NativeValue(made._getvalue())",
+            "both = [c.pyapi.long_from_ssize_t(ir.IntType(64)(k)) for k in (10, 20)]\n"
+            "    put = lambda: c.pyapi.object_setattr_string(parent, 'value', both[hidden() - 1])\n"
+            "    return NativeValue(made._getvalue(), cleanup=put)",
+        ),
+        "njit(lambda b: 0)(b := Box(1))\nprint(b)",
+    ),
+    "a generator inside Python's wrappers": (
+        """
+        def g(x): pass
+        type_callable(g)(lambda _: lambda x: types.intp)
+        lower_builtin(g, types.intp)(functools.singledispatch(lambda *_: number()))
+        """,
+        CALL,
+    ),
+    "an object that it pickles twice, and then changes": intrinsic(
+        """
+        python, settings.k = context.get_python_api(builder), hidden()
+        both = [python.unserialize(python.serialize_object(settings)) for _ in "ab"]
+        settings.k = 0
+        return python.number_as_ssize_t(python.object_getattr_string(both[1], "k"))
+        """,
+        "class Settings: pass\nsettings = Settings()",
+    ),
+    "an object of a local class that it pickles": intrinsic("""
+        class Local: pass
+        python, (settings := Local()).k = context.get_python_api(builder), hidden()
+        copy = python.unserialize(python.serialize_object(settings))
+        return python.number_as_ssize_t(python.object_getattr_string(copy, "k"))
+    """),
+    "whether it keeps an object": intrinsic("""
+        if hidden() == 1: return arguments[0]
+        python, objects = context.get_python_api(builder), context.get_env_manager(builder)
+        return python.number_as_ssize_t(objects.read_const(objects.add_const(1000)))
+    """),
     "the environment": intrinsic("return ir.IntType(64)(int(os.environ['K']))"),
     "a file": intrinsic("return ir.IntType(64)(int(open('knob').read()))"),
     "a jitted function that it runs": intrinsic("return ir.IntType(64)(int(other.jitted()))"),
@@ -148,6 +270,13 @@ RARER = {
         """)[0],
         "print(njit(lambda x: g(x) + g(x + 1))(1))",
     ),
+    "a function that it defines once for each module's name": intrinsic("""
+        function = ir.Function(builder.module, ir.FunctionType(ir.IntType(64), []), "once")
+        if STATE.setdefault(builder.module.name, function) is function:
+            function.linkage = "internal"
+            ir.IRBuilder(function.append_basic_block()).ret(number())
+        return builder.call(function, [])
+    """),
     "a module of IR": intrinsic("""
         text = f"define i64 @from_text() {{ ret i64 {hidden()} }}"
         context.active_code_library.add_llvm_module(llvm.parse_assembly(text))
@@ -315,6 +444,37 @@ def test_the_code_follows_a_hidden_value(start, name):
     runs = [run(start, package, program, knob) for knob in (1, 2, 1)]
     assert [each[:2] for each in runs] == [stock[1], stock[2], stock[1]]
     assert runs[2].outcomes == {"hit"}, runs[2].lookups
+
+
+@thorough
+def test_code_that_a_generator_compiles_behind_the_hooks_is_not_stored(start):
+    package, program = intrinsic(
+        """
+        flags, given = compiler.Flags(), (adder(hidden()), signature.args, types.intp)
+        compiled = compiler.compile_extra(context.typing_context, context, *given, flags, {})
+        return run(context, builder, compiled, arguments)
+        """,
+        CALLEES,
+    )
+    runs = [run(start, package, program, knob) for knob in (1, 2)]
+    assert [each.out for each in runs] == ["2", "3"]
+    assert "compiled outside the cache" in runs[1].reason("<lambda>")
+
+
+def test_a_generator_that_changes_earlier_code_is_not_stored_or_served(start):
+    package, program = intrinsic(
+        """
+        for block in builder.function.blocks if hidden() == 1 else ():
+            for each in block.instructions:
+                if each.opname in ("fadd", "fsub"): each.flags.append("fast")
+        return arguments[0]
+        """,
+        program="print(njit(lambda a, b: (a + b) - b + g(0))(1.0, 1e20))",
+    )
+    runs = [run(start, package, program, knob) for knob in (1, 2, 1, 2)]
+    assert [each.out for each in runs] == ["1.0", "0.0"] * 2
+    assert "uses Function.blocks" in runs[2].reason("<lambda>")
+    assert runs[3].outcomes == {"hit"}
 
 
 def test_a_hit_compiles_none_of_a_generators_helpers(start):

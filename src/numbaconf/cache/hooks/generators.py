@@ -4,26 +4,29 @@ They are called as those of `cache.hooks.calls` are. Only the outermost generato
 since running that again also runs any that it calls.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 from numba.core import pythonapi, types
 from numba.core.types import misc
 
-from numbaconf.cache.frames import Made
+from numbaconf.cache.frames import Made, Pickled, Refusal
 from numbaconf.cache.guards import generators
-from numbaconf.cache.guards.emission import Emission
+from numbaconf.cache.guards.emission import CleanUp, Emission
 from numbaconf.cache.guards.extensions import topic_of
 from numbaconf.cache.guards.generators import Generated, operands_among
 from numbaconf.cache.guards.kinds import Observed
+from numbaconf.cache.guards.listing import Mark
 from numbaconf.cache.hooks.containment import record
-from numbaconf.cache.introspection import declared_locals
-from numbaconf.cache.keys.compilers import format_flags
+from numbaconf.cache.hooks.helpers import origin_of
+from numbaconf.cache.introspection import is_type
+from numbaconf.cache.keys.parts import of_wrapper
+from numbaconf.cache.serialize.constants import as_claimed
 from numbaconf.patching.exceptions import tolerating
-from numbaconf.patching.provenance import cells_of, has_third_party_code, is_released
+from numbaconf.patching.provenance import cells_of, is_released
 
 _KEY = "_numbaconf_key"  # On what Numba has found for a call, if that is third-party code.
 
@@ -97,13 +100,13 @@ def on_unboxing(frame: Any, original: Any, python: Any, kind: Any, value: Any) -
     if frame.emission or not _is_third_party(pythonapi._unboxers.lookup(type(kind))):
         return emit()
 
-    def on_clean_up(frame: Any, original: Any) -> Any:
-        return _capture(frame, original, generators.clean_up, *arguments)
+    def on_clean_up(earlier: list[Any], frame: Any, original: Any) -> Any:
+        return _capture(frame, CleanUp(original, earlier), generators.clean_up, *arguments)
 
-    arguments = python.context, python.builder, kind, value
+    arguments, mark = (python.context, python.builder, kind, value), Mark(python.builder)
     native = _capture(frame, emit, generators.unbox, *arguments)
     if native.cleanup:
-        native.cleanup = partial(record, on_clean_up, native.cleanup)
+        native.cleanup = partial(record, partial(on_clean_up, mark.values_since()), native.cleanup)
     return native
 
 
@@ -149,12 +152,23 @@ def on_kept_object(frame: Any, original: Any, objects: Any, value: Any) -> Any:
     return original(objects, value)
 
 
+def on_helper_call(frame: Any, original: Any, *given: Any) -> Any:
+    """Numba compiles a helper and emits a call of it, without handing out the compiled code."""
+    if not (emission := frame.emission):
+        return original(*given)
+    emission.is_calling_a_helper = True
+    try:
+        return original(*given)
+    finally:
+        emission.is_calling_a_helper = False
+
+
 def on_helper(frame: Any, original: Any, context: Any, builder: Any, *given: Any) -> Any:
+    """A helper is compiled. A generator that asks for one may keep it, so it gets real code."""
     compile = partial(original, context, builder, *given)
-    if not frame.emission:
+    if not (frame.emission and frame.emission.is_calling_a_helper):
         return compile()
-    function, signature, *options = given
-    return frame.emission.helper(context, function, signature, _options(*options), compile)
+    return frame.emission.helper(context, origin_of(context, *given[:4]), compile)
 
 
 def on_linked_library(frame: Any, original: Any, library: Any, other: Any) -> None:
@@ -182,19 +196,21 @@ def _capture(
         len(frame.steps),
     )
     try:
-        return emission.run(frame, builder, operands_among(given), emit)
+        return emission.run(context, builder, operands_among(given), emit)
     finally:
         frame.forget_guards_since(start)
+        frame.steps[start:] = map(_with_frozen_value, frame.steps[start:])
         frame.steps.insert(
             start, Observed(replace(guard, slots=(*emission.slots,)), emission.value)
         )
         frame.steps += map(Made, emission.raw_libraries)
         frame.has_static_variables |= emission.has_static_variables
+        if emission.refusal:
+            frame.steps.append(Refusal(emission.refusal, is_for_numbas_too=True))
 
 
-def _options(declared: Any = None, flags: Any = None, *_caching: Any) -> tuple[Any, ...]:
-    """The options that a helper is compiled with."""
-    return declared_locals(declared or {}), flags and format_flags(flags)
+def _with_frozen_value(step: Any) -> Any:
+    return step._replace(value=as_claimed(step.data)) if type(step) is Pickled else step
 
 
 def _selected(selector: Any, kinds: tuple[Any, ...]) -> Any:
@@ -203,10 +219,19 @@ def _selected(selector: Any, kinds: tuple[Any, ...]) -> Any:
     return None
 
 
-def _is_third_party(generator: Any, depth: int = 3) -> bool:
-    """Whether a generator is third-party code, or is Numba's wrapper around some."""
-    if not isinstance(generator, FunctionType):
-        return generator is not None and has_third_party_code(generator)
-    inner = cells_of(generator).values() if depth and generator.__closure__ else ()
-    wrapped = (each for each in inner if isinstance(each, FunctionType | MethodType | partial))
-    return not is_released(generator) or any(_is_third_party(each, depth - 1) for each in wrapped)
+def _is_third_party(generator: Any, depth: int = 4) -> bool:
+    """Whether a generator is third-party code, or is a released wrapper around some."""
+    if not is_released(generator if isinstance(generator, FunctionType) else type(generator)):
+        return True
+    inner = (each for each in _held_by(generator) if callable(each)) if depth else ()
+    wrapped = (each for each in inner if not isinstance(each, type) and not is_type(each))
+    return any(_is_third_party(each, depth - 1) for each in wrapped)
+
+
+def _held_by(wrapper: Any) -> Iterable[Any]:
+    """What a closure, a method or one of the wrappers of `functools` may pass its work on to."""
+    if isinstance(wrapper, FunctionType):  # One from `singledispatch` has a registry.
+        return *cells_of(wrapper).values(), *vars(wrapper).get("registry", {}).values()
+    if isinstance(wrapper, partial):
+        return wrapper.func, *wrapper.args, *wrapper.keywords.values()
+    return of_wrapper(wrapper)
