@@ -1,4 +1,4 @@
-"""Edits its own configuration, reloads it, and sees a new function check its bounds."""
+"""Edits its own configuration, reloads it, and sees a compiled function check its bounds."""
 
 import os
 import tempfile
@@ -10,6 +10,7 @@ from numba import njit
 import numbaconf
 
 
+@njit
 def third(values):
     return values[2]
 
@@ -17,7 +18,7 @@ def third(values):
 def report():
     first_two = np.arange(3)[:2]
     try:
-        print("read past the end:", njit(third)(first_two))
+        print("read past the end:", third(first_two))
     except IndexError as error:
         print("IndexError:", error)
 

@@ -15,9 +15,9 @@ def settings_page():
         NOTICE,
         "# Settings",
         "",
-        "`config explain NAME` prints any one of these. A setting marked † changes generated code",
-        "without Numba's cache noticing; see [the cache](reloading.md#the-cache). *Read* says when",
-        "a value takes effect, and so [when it freezes](reloading.md#what-freezes-when).",
+        "`config explain NAME` prints any one of these. A setting marked † changes generated code,",
+        "so it [reaches code that exists](reloading.md#code-that-is-already-compiled). *Read* says",
+        "when a value takes effect, and so [when it freezes](reloading.md#what-freezes-when).",
     ]
     for heading, is_cuda in (("Numba", False), ("CUDA", True)):
         lines += [

@@ -28,7 +28,7 @@ def test_the_sound_and_faulty_examples(monkeypatch):
 
 def test_the_application_starts_checking_bounds():
     done = run(sys.executable, EXAMPLES / "application.py")
-    first, change, _, last = done.stdout.splitlines()
+    first, change, last = done.stdout.splitlines()
     assert (first, done.stderr) == ("read past the end: 2", "")
     assert change.startswith("NUMBA_BOUNDSCHECK: false -> true")
     assert last.startswith("IndexError")

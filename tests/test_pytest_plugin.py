@@ -72,23 +72,6 @@ def test_the_plugin_loads_in_a_pytest_without_the_newer_classes():
     assert run(sys.executable, "-c", code).stdout == "pytest_addoption\n"
 
 
-def test_a_marker_reaches_a_function_compiled_earlier_only_if_it_is_compiled_again():
-    code = """
-        import numba, numpy, pytest
-
-        third = numba.njit(lambda values: values[2])
-        third(two := numpy.arange(3)[:2])
-
-        @pytest.mark.numba_config(boundscheck=True)
-        def test():
-            assert third(two) == 2
-            with pytest.raises(IndexError):
-                numba.njit(third.py_func)(two)
-    """
-    write(code, "test_it.py")
-    assert "1 passed" in run_pytest().stdout
-
-
 def test_an_unknown_profile_is_bad_usage():
     done = run_pytest("--numba-profile", "nope", check=False)
     assert done.returncode == pytest.ExitCode.USAGE_ERROR

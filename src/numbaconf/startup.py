@@ -184,6 +184,6 @@ def _activate(importing: str) -> None:
             without_collections(apply)
     except Exception as error:
         if is_compiler and type(error).__module__ == "numbaconf.findings":
-            raise
+            raise error.with_traceback(None) from None  # Our frames would only bury the message.
         name = "Numba" if importing == "numba" else importing
         print(f"numbaconf failed, so {name} runs without it: {error!r}", file=sys.stderr)

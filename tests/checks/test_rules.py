@@ -17,6 +17,7 @@ ON_A_LATER_RELEASE = """
     numba.__version__ = "0.99.0"
     __import__("os").environ.pop("NUMBACONF_ANY_RELEASE", None)
     numbaconf.override(cache={"mode": "all"}).__enter__()
+    numba.njit(lambda: 1)
 """
 
 
@@ -35,8 +36,8 @@ def in_doctor(text):
     return lambda: write(text) and config("doctor").stdout
 
 
-def in_program(text):
-    code = "import numba, numbaconf\nnumbaconf.reload_config()\n"
+def in_program(text, before=""):
+    code = f"import numba, numbaconf\nnumbaconf.reload_config()\n{before}\n"
     code += f"open({FILE!r}, 'w').write({text!r})\nnumbaconf.reload_config()"
     return lambda: python(code).stderr
 
@@ -82,6 +83,8 @@ TRIGGERS = {
     "byte-order-mark": in_file("debug: 1".encode("utf-8-sig")),
     "cache-fault": lambda: python(ON_A_LATER_RELEASE).stderr,
     "frozen-setting": in_program("num_threads: 97"),
+    "unmatched-module": in_trace("numba.njit(lambda: 1)", "modules: {other: {debug: 1}}"),
+    "unreached-code": in_program("boundscheck: 1", "f = numba.cfunc('i8()')(lambda: 1)"),
     "ignored-setting": in_file("enable_cudasim: 1", "--numba", "mlir"),
     "late-assignment": in_file(all_rules()["late-assignment"].example, name="a.py"),
     "lost-backslash": in_file(all_rules()["lost-backslash"].example, name="a.sh"),

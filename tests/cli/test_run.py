@@ -90,10 +90,10 @@ def test_run_says_when_stock_numba_will_read_another_file_too():
 def test_exported_text_stays_text_in_a_real_shell(shell, format, script):
     if not shutil.which(shell):
         pytest.skip(f"{shell} is not installed")
-    write(json.dumps({"cache_dir": HOSTILE, "opt": "1"}))
+    write(json.dumps({"cache_dir": HOSTILE, "opt": "3"}))
     write(config("export", "--format", format).stdout_bytes, "exported")
     done = run(shell, "-c", script.format(f"{sys.executable} {write(PRINT, 'show.py')}"))
-    assert done.stdout == f"{HOSTILE!a} 1\n"
+    assert done.stdout == f"{HOSTILE!a} 3\n"
     assert not os.path.exists("ran")
 
 

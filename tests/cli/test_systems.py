@@ -191,7 +191,7 @@ AS_ON_MACOS = """
 
 @only_on("linux", "the names that this stand-in takes away")
 def test_cores_are_counted_without_affinity_or_proc(monkeypatch):
-    write("num_threads: auto")
+    write("num_threads: auto\nenable_avx: 1")  # The stand-in could not load LLVM to ask.
     monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_SIZE", "4")
     exported = json.loads(python(AS_ON_MACOS, "export", "--format", "json").stdout)
     assert exported["NUMBA_NUM_THREADS"] == "3"

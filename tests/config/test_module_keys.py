@@ -52,7 +52,8 @@ def test_the_variable_carries_the_whole_section():
 def test_a_mistake_has_its_line_and_its_cure(text, rule, help):
     write(f"modules:\n  {text}")
     [found] = findings()
-    assert (found["rule"], found["line"]) == (rule, 2) and help in found["help"]
+    assert (found["rule"], found["line"]) == (rule, 2)
+    assert help in found["help"]
 
 
 @pytest.mark.parametrize("text", ["sim", "[]", '{"sim": 1}', '{"sim": {"x": 1}}', "[" * 9999])

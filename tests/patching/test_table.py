@@ -51,7 +51,11 @@ def test_every_private_name_that_we_use_is_in_the_table():
     features = [each for group in groups for each in group.values() if type(each) is Feature]
     declared = {part for each in features for _, name in each.names() for part in name.split(".")}
     allowed = (
-        declared | PYTHONS_OWN | NOTES | OF_SOME_RELEASES | {"_THREADS", "_abc_impl", "_tuple_new"}
+        declared
+        | PYTHONS_OWN
+        | NOTES
+        | OF_SOME_RELEASES
+        | {"_THREADS", "_UFUNC_API", "_abc_impl", "_tuple_new"}
     )
     undeclared = {}
     for package in ("cache", "patching", "runtime", "threads", "tracing"):

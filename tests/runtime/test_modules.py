@@ -56,7 +56,8 @@ EACH_KIND = """
         return numba.njit(lambda: options())
     inner = outer()
     def found():
-        return [plain(), declared(), Thing().method(), inner(), callback.ctypes(), ufunc(1), gufunc(1)]
+        jitted = [plain(), declared(), Thing().method(), inner()]
+        return [*jitted, callback.ctypes(), ufunc(1), gufunc(1)]
 """
 
 
@@ -133,7 +134,8 @@ LIBRARY = """
 @pytest.mark.parametrize("mode", ["numba", "all"])
 def test_code_outside_a_match_computes_what_it_would_without_the_section(mode):
     write(HEADER + textwrap.dedent(LIBRARY), "lib.py")
-    caller = "import lib\n@numba.njit\ndef first(): return lib.callee(), lib.jitable(), lib.helper(), options()"
+    caller = "import lib\n@numba.njit\ndef first():\n"
+    caller += "    return lib.callee(), lib.jitable(), lib.helper(), options()"
     write(HEADER + caller, "sim.py")
     program = """
         import sys, lib, sim
@@ -285,7 +287,7 @@ def test_only_the_entries_that_an_option_reaches_miss():
         "boundscheck: 0": "0 0 miss miss miss",
         "boundscheck: 0\nmodules: {sim: {boundscheck: true}}": "0 1 hit miss miss",
         "boundscheck: 1": "1 1 miss miss miss",
-        "boundscheck: 1\nmodules: {__main__: {boundscheck: false}}": "0 1 miss hit miss",
+        "boundscheck: 1\nmodules: {__main__: {boundscheck: false}}": "0 1 hit hit miss",
         "boundscheck: 1\nmodules: {other: {fastmath: true}}": "1 1 hit hit hit",
     }.items():
         write(f"activate: true\n{text}")
@@ -315,11 +317,13 @@ def test_trace_and_compilations_say_which_line_gave_an_option_and_name_an_idle_k
     with open("main.py", "a") as file:
         file.write("    print(*numbaconf.compilations(), sep='\\n')")
     write(
-        "modules:\n  sim: {fastmath: true}\n  sim.f: {debug: false}\n  smi: {nogil: true}\n  main.own: {debug: 1}"
+        "modules:\n  sim: {fastmath: true}\n  sim.f: {debug: false}\n"
+        "  smi: {nogil: true}\n  main.own: {debug: 1}"
     )
     done = run(sys.executable, "-m", "numbaconf", "trace", "--", sys.executable, "main.py")
     for text in (done.stdout, done.stderr):
         assert "fastmath: true from project file, .numba_config.yaml:2:" in text
         assert "debug: false from project file, .numba_config.yaml:3:" in text
     assert done.stderr.count("unmatched-module") == 2
-    assert "did you mean sim?" in done.stderr and "did you mean __main__.own?" in done.stderr
+    assert "did you mean sim?" in done.stderr
+    assert "did you mean __main__.own?" in done.stderr

@@ -137,4 +137,4 @@ def test_a_forkservers_workers_get_what_is_in_force_as_they_start(server):
     environ = os.environ | {"NUMBA_NUM_THREADS": "3"}
     done = run(sys.executable, write(FORKSERVER, "parent.py"), *server, env=environ)
     assert done.stdout == "1 1 1\nNone 3 None\n"
-    assert done.stderr.count("ConfigWarning") == 1  # The parent's own, about the cache.
+    assert done.stderr == ""

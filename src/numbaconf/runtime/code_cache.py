@@ -47,8 +47,10 @@ class CodeCache:
         return config.values[variable] if config else None
 
     def _compiled(self, done: Compile) -> None:
-        if self._policy.mode:
-            keep(done, describe_options(done.compiler, self._in_force()))
+        if self._policy.mode and (config := self._in_force()):
+            # A program that has not thought about the cache should not have its log filled.
+            is_news = CACHE_MODE in config.bindings or not done.is_unasked
+            keep(done, describe_options(done.compiler, config), is_news)
 
     def _on_report(self, report: Report) -> None:
         """Tell the listeners, and do what `cache.on_miss` asks."""

@@ -63,14 +63,15 @@ def compilations() -> Compilations:
     return Compilations(_kept.copy())
 
 
-def keep(done: Compile, options: tuple[str, ...]) -> None:
+def keep(done: Compile, options: tuple[str, ...], is_logged: bool) -> None:
     code = done.function.__code__
     place = done.function.__qualname__, code.co_filename, code.co_firstlineno
     compilation = Compilation(
         *place, done.signature, done.seconds, done.cache, done.reason, options
     )
     _kept.append(compilation)
-    logger.info("%s", compilation)
+    if is_logged:
+        logger.info("%s", compilation)
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,5 +1,6 @@
 """Has compiled code follow the settings, from the program's first decoration on."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from numbaconf.config.config import Config
@@ -7,6 +8,7 @@ from numbaconf.patching.first_decoration import before_first_decoration
 from numbaconf.runtime.block import Block
 from numbaconf.runtime.module_keys import options_for
 from numbaconf.schema.modules import ModuleOptions, nested
+from numbaconf.startup import HOOK
 
 if TYPE_CHECKING:
     from numbaconf.runtime.variants.switch import Switch
@@ -26,6 +28,8 @@ class CompiledCode:
         if not self._has_begun:
             self._has_begun = True
             before_first_decoration(self._install)
+            is_late = "numba.cuda" in sys.modules
+            HOOK.after_import("numba.cuda", lambda _: self._install_for_kernels(is_late))
 
     @property
     def is_spoiled(self) -> bool:
@@ -55,6 +59,11 @@ class CompiledCode:
         from numbaconf.runtime.variants.installation import install
 
         install(self._add_switch)
+
+    def _install_for_kernels(self, is_late: bool) -> None:
+        from numbaconf.runtime.variants.installation import install_for_kernels
+
+        install_for_kernels(self._add_switch, may_exist=is_late)
 
     def _add_switch(self, switch: "Switch") -> None:
         self._switches.append(switch)

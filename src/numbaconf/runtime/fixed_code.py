@@ -25,10 +25,10 @@ class FixedCode:
     def misses(self, change: Change, owner: object) -> bool:
         if is_option(change.variable):
             name, option = split(change.variable)
-            is_concerned = keys_for(owner, {name: {option: None}})
+            is_concerned = bool(keys_for(owner, {name: {option: None}}))
         else:
             is_concerned = self.is_a_kernel or "CUDA" not in change.variable
-        return bool(is_concerned) and (self.values or {}).get(change.variable) != change.new
+        return is_concerned and (self.values or {}).get(change.variable) != change.new
 
 
 FIXED: WeakKeyDictionary[Any, FixedCode] = WeakKeyDictionary()  # By what keeps the code in use.

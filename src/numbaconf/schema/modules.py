@@ -99,16 +99,20 @@ class PackedOptions(Kind):
         }
 
 
-@lru_cache(maxsize=4096)
 def option_setting(key: str) -> Setting | None:
     """The setting that a key such as `modules.mysim.fastmath` stands for, if it stands for one."""
     name, option = split(key)
     if not key.lower().startswith(PREFIX) or option not in OPTIONS:
         return None
     try:
-        own_key = f"{Module().parse(name)}.{option}"
+        return _setting(Module().parse(name), option)
     except Invalid:
         return None
+
+
+@lru_cache(maxsize=16_384)  # Settings are compared by identity. No file has this many.
+def _setting(name: str, option: str) -> Setting:
+    own_key = f"{name}.{option}"
     kind, description = OPTIONS[option]
     facts: dict[str, Any] = {"reader": "numbaconf", "attribute": None, "stage": Stage.COMPILE}
     return Setting("modules", own_key, PREFIX + own_key, kind, None, description, **facts)

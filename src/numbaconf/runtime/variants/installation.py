@@ -32,8 +32,6 @@ def install(add_switch: AddSwitch) -> None:
             _install_for_the_cpu(add_switch)
             for module in INLINED_GLOBALS:
                 HOOK.after_import(module, _follow_interpreter)
-            has_kernels = "numba.cuda" in sys.modules
-            HOOK.after_import("numba.cuda", partial(_install_for_kernels, add_switch, has_kernels))
 
 
 def _install_for_the_cpu(add_switch: AddSwitch) -> None:
@@ -73,8 +71,10 @@ def _install_for_the_cpu(add_switch: AddSwitch) -> None:
     add_switch(CPU)
 
 
-def _install_for_kernels(add_switch: AddSwitch, has_kernels: bool, cuda: ModuleType) -> None:
-    if "simulator" in cuda.jit.__module__ or not KERNEL_VARIANTS.is_supported:
+def install_for_kernels(add_switch: AddSwitch, may_exist: bool) -> None:
+    """Do the same for `numba.cuda`, once it is imported. `may_exist` says if it has kernels."""
+    is_simulated = "simulator" in sys.modules["numba.cuda"].jit.__module__
+    if is_simulated or not (VARIANTS.is_supported and KERNEL_VARIANTS.is_supported):
         return
     from numba.cuda.descriptor import cuda_target
     from numba.cuda.dispatcher import CUDADispatcher
@@ -84,7 +84,7 @@ def _install_for_kernels(add_switch: AddSwitch, has_kernels: bool, cuda: ModuleT
     with global_compiler_lock._lock:
         kernels = Kernels(Switch(lambda: cuda_target._targetctx, is_for_kernels=True))
         KERNEL_VARIANTS.install(kernels.hooks())
-        for each in _instances(earlier.live_objects() if has_kernels else [], CUDADispatcher):
+        for each in _instances(earlier.live_objects() if may_exist else [], CUDADispatcher):
             note_defaults(each)
             earlier.recover_origins(each)
             kernels.switch.until_next_change(each, kernels.withdraw)

@@ -44,7 +44,7 @@ def _member_behind(dispatcher: Any, values: tuple[Any, ...]) -> Any:
 
 def _call(function: Callable[..., Any], signature: inspect.Signature, *values: Any) -> Any:
     """Call a function with arguments that Numba has folded into one for each parameter."""
-    pairs = zip(signature.parameters, values, strict=True)
-    given: Any = {name: value for name, value in pairs if type(value) is not OmittedArg}
+    filled = (each.value if type(each) is OmittedArg else each for each in values)
+    given: Any = dict(zip(signature.parameters, filled, strict=True))
     bound = inspect.BoundArguments(signature, given)
     return function(*bound.args, **bound.kwargs)
