@@ -63,8 +63,9 @@ class _Frames(threading.local):
         self.failures: dict[
             Any, tuple[Exception, Any, list[Any]]
         ] = {}  # See `cache.hooks.failures`.
-        self.reached: dict[Any, Any] = {}  # See `cache.keys.fingerprint`.
         self.warnings: dict[str, Any] = {}  # Those that Numba has made, by their text.
+        # This is remembered only while nothing is compiled. See `cache.keys.fingerprint`.
+        self.reached: dict[Any, Any] = {}
 
 
 FRAMES = _Frames()
@@ -126,6 +127,8 @@ def run_in(frame: Frame, function: Callable[..., Any], /, *args: Any, **kwargs: 
     stack, limit = FRAMES.stack, sys.getrecursionlimit()
     depth = len(stack)
     frame.is_wanted = bool(stack) and stack[-1].is_wanted
+    if stack and not stack[-1].is_evaluating:
+        FRAMES.reached.clear()
     try:
         stack.append(frame)
         # A chain of calls that Numba can compile must not become too deep because of our hooks.
@@ -135,6 +138,7 @@ def run_in(frame: Frame, function: Callable[..., Any], /, *args: Any, **kwargs: 
                 return function(*args, **kwargs)
             return _with_room_for_calls(function, *args, **kwargs)
     except Exception:
+        FRAMES.reached.clear()
         if depth and frame.is_numbas:  # Why it failed may decide what the caller tries next.
             for step in frame.steps or ():
                 stack[depth - 1].note(step)

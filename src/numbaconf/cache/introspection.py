@@ -5,12 +5,14 @@ import re
 import weakref
 from collections.abc import Sequence
 from functools import cache, cached_property, singledispatch
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import llvmlite.ir
 from numba.core import base, cpu_options, datamodel, ir, registry, types, withcontexts
+from numba.core.compiler_machinery import _pass_registry
 from numba.core.extending import _Intrinsic
+from numba.core.typeconv.rules import default_type_manager
 from numba.core.types import misc
 from numba.core.typing import context, templates
 from numba.experimental.jitclass.base import JitClassType
@@ -32,7 +34,9 @@ _MACHINERY = (
     *(base.BaseContext, context.BaseContext, datamodel.DataModelManager),
     withcontexts.WithContext,
 )
-_METHODS = (FunctionType, staticmethod, classmethod)
+_NAMED_TYPES = (types.Integer, types.Float, types.Complex, types.Opaque)  # Anyone may make one.
+# The special methods that make or copy a type. What they do shows in its fields.
+_MAKERS = {"__new__", "__init__", "__init_subclass__", "__reduce__", "__getstate__", "__setstate__"}
 _ADDRESS = re.compile(r"(\b0x|#)[0-9a-fA-F]{7,}")
 NAMED_MODULES = "a module that it names"
 
@@ -150,7 +154,7 @@ def _declares_parameters(function: FunctionType) -> bool:
     return not vars(function).keys().isdisjoint(("__wrapped__", "__signature__"))
 
 
-def module_value(module: ModuleType, name: str) -> Any:
+def module_value(module: object, name: str) -> Any:
     with tolerating(Exception):  # A lazy module may raise anything.
         return getattr(module, name)
     return UNDEFINED
@@ -198,27 +202,86 @@ def fields_of(thing: Any) -> dict[str, Any]:
         return {"typing_key": thing.typing_key}
     if isinstance(thing, types.BoundFunction):
         return {"typing_key": thing.typing_key, "this": thing.this}
-    notes = _OWN_TYPES_NOTES if is_numbas(type(thing)) else _TYPES_NOTES
+    is_own = is_numbas(type(thing))
+    notes, slots = (_OWN_TYPES_NOTES, {}) if is_own else (_TYPES_NOTES, slots_of(thing))
     return {
         name: field
-        for name, field in sorted(vars(thing).items())
+        for name, field in sorted((vars(thing) | slots).items())
         if name not in notes
         and not (name == "templates" and isinstance(thing, types.BaseFunction))
         and not isinstance(getattr(type(thing), name, None), cached_property)
     }
 
 
+def slots_of(thing: Any) -> dict[str, Any]:
+    """The attributes that an object keeps in `__slots__`."""
+    classes = (each for each in type(thing).__mro__ if "__slots__" in vars(each))
+    slots = (s for each in classes for s in vars(each).values() if type(s) is MemberDescriptorType)
+    return {each.__name__: module_value(thing, each.__name__) for each in slots}
+
+
+def conversion_rules_of(kind: Any) -> list[Any]:
+    """The conversions that are registered to and from a type, unless it is one of Numba's own."""
+    is_named = type(kind) in _NAMED_TYPES and getattr(types, kind.name, None) is not kind
+    if not is_named and is_numbas(type(kind)):
+        return []
+    others, rule = default_type_manager._types, default_type_manager.check_compatible
+    if not any(each is kind for each in others):
+        return []
+    rules = ((each, rule(kind, each), rule(each, kind)) for each in sorted(others, key=type_name))
+    return [(other, str(to), str(back)) for other, to, back in rules if to or back]
+
+
 def behaviour_of(kind: Any) -> tuple[tuple[Any, ...], list[Any]]:
     """The values and the methods by which a third-party type differs from Numba's own.
 
-    Numba can use only the attributes that one of its own types has.
+    Numba can use only the attributes that one of its own types has, and the special ones.
     """
-    classes = (each for each in reversed(type(kind).__mro__) if not is_released(each))
-    own = {name: each for base in classes for name, each in vars(base).items()}
-    names = sorted(own.keys() & _attributes_of_types())
-    methods = {name: own[name] for name in names if isinstance(own[name], _METHODS)}
-    values = ((name, module_value(kind, name)) for name in names if name not in methods)
-    return tuple(values), list(methods.values())
+    methods = methods_of(type(kind))
+    names = sorted((members_of(type(kind)).keys() - methods.keys()) & _attributes_of_types())
+    values = [(name, module_value(kind, name)) for name in names]
+    # A property may give a function, and a field may take the place of a method.
+    fields = [each for name, each in vars(kind).items() if callable(getattr(type(kind), name, 0))]
+    given = [*(each for _, each in values), *fields]
+    functions = [e for e in given if callable(e) and not is_type(e) and not isinstance(e, type)]
+    return tuple(values), [*methods.values(), *functions]
+
+
+def members_of(kind: type) -> dict[str, Any]:
+    """The attributes that a class has from third-party code, its bases included."""
+    classes = (each for each in reversed(kind.__mro__) if not is_released(each))
+    return {name: each for base in classes for name, each in vars(base).items()}
+
+
+def methods_of(kind: type) -> dict[str, Any]:
+    """The third-party methods of a type's class that Numba may call, however they are decorated."""
+    return {
+        name: each
+        for name, each in sorted(members_of(kind).items())
+        if (name in _attributes_of_types() or (name.startswith("__") and name not in _MAKERS))
+        and hasattr(type(each), "__get__")
+        and not inspect.isdatadescriptor(each)
+        and not isinstance(each, cached_property)
+    }
+
+
+def is_used(name: str) -> bool:
+    """Whether Python or Numba may use this attribute of a type."""
+    return name.startswith("__") or name == "key" or name in _attributes_of_types()
+
+
+@cache
+def names_used_by(kind: type) -> set[str]:
+    """Every attribute that the methods of one of Numba's classes mention."""
+    members = (each for base in kind.__mro__ if is_released(base) for each in vars(base).values())
+    methods = (inspect.unwrap(each) for each in members if isinstance(each, FunctionType))
+    return {name for each in methods for name in each.__code__.co_names}
+
+
+def state_of_pass(kind: type) -> dict[str, Any]:
+    """The fields of the one instance that Numba runs of a compiler pass, if a class is one."""
+    held = vars(_pass_registry.get(kind).pass_inst) if _pass_registry.is_registered(kind) else {}
+    return {name: each for name, each in held.items() if name not in ("_analysis", "_pass_id")}
 
 
 @cache
@@ -228,8 +291,7 @@ def _attributes_of_types() -> set[str]:
     setters = (getattr(vars(each).get("__init__"), "__code__", None) for each in classes)
     names = {name for each in classes for name in vars(each)}
     names.update(*(each.co_names for each in setters if each))
-    ordinary = {name for name in names if not name.startswith("_")} - {"key", "mangling_args"}
-    return ordinary | {"__unliteral__", "__call__"}
+    return {name for name in names if not name.startswith("_")} - {"key", "mangling_args"}
 
 
 def inlining(option: Any) -> Any:

@@ -21,7 +21,7 @@ from numbaconf.cache.guards.record import Record, record_of
 from numbaconf.cache.hooks.slots import Slot
 from numbaconf.cache.keys import compilers
 from numbaconf.cache.keys.explanation import header_for, why_missed
-from numbaconf.cache.keys.fingerprint import digest_of, fingerprint
+from numbaconf.cache.keys.fingerprint import Watch, digest_of, fingerprint
 from numbaconf.cache.keys.key import Key, check_source, key_for
 from numbaconf.cache.options import Outcome
 from numbaconf.cache.policy import Policy
@@ -52,6 +52,7 @@ class Lookup:
 
     key: Key
     flags: Any
+    _watch: Watch
 
     def __init__(self, policy: Policy, slot: Slot, signature: Any, frame: Frame) -> None:
         self._policy = policy
@@ -59,6 +60,7 @@ class Lookup:
         self._compiler = slot.compiler
         self._function = self._compiler.function
         self._build = Build()
+        self._decorator: tuple[Any, ...] = ()
         self._will_store = False
         self._has_negative_entry = False  # Whether Numba has tried this key before, and moved on.
         self._tried: set[Address] = set()
@@ -75,6 +77,11 @@ class Lookup:
         """The compiled function from an entry, or `None` with all in place for Numba's compile."""
         if reason := self._why_off():
             return self._announce("off", reason)
+        if (result := self._look_up()) is None:
+            self._watch = Watch([*EXTENSIONS.unrunnable_code(), *self._decorator])
+        return result
+
+    def _look_up(self) -> Any:
         EXTENSIONS.refresh()
         self._frame.steps, self._frame.on_compiled = [], self._finish
         try:
@@ -127,6 +134,7 @@ class Lookup:
         self.key = key_for(
             self._compiler, self._signature, self.flags, self._policy.options.release
         )
+        self._decorator = self._compiler.decorator()
         if self._compiler.is_a_ufunc:
             # Loops are named after their kernel, so two ufuncs must not share one.
             _UFUNC_COUNTS[self.key.digest] += 1
@@ -280,6 +288,7 @@ class Lookup:
             self._announce("miss", self._failure or "it did not compile when it was last tried")
 
     def _save(self, result: Any) -> None:
+        self._watch.check()
         steps = self._frame.steps or []
         if self._frame.is_numbas:  # Its callers trust Numba's release for all that we refuse.
             links = self.key.links if self._will_store else fingerprint(self._frame.arguments).links

@@ -296,6 +296,7 @@ CACHE = Feature(
             JitEngine._ee JitEngine._defined_symbols RuntimeLinker._defined
         """,
         **_COMPILER_LOCK,
+        f"{_CORE}.compiler_machinery": "_pass_registry",
         f"{_CORE}.datamodel": """
             DataModelManager._handlers models.DeferredStructModel._define models.StructModel._fields
         """,
@@ -305,6 +306,7 @@ CACHE = Feature(
         f"{_CORE}.environment": "Environment._memo",
         f"{_CORE}.extending": "_Intrinsic._defn",
         f"{_CORE}.lowering": "Lower._in_try_block",
+        f"{_CORE}.typeconv.typeconv": "TypeManager._types",
         _TYPES: "deferred_type._define",
         f"{_CORE}.typing.templates": """
             make_overload_template._impl_cache make_overload_template._compiled_overloads

@@ -15,7 +15,7 @@ from numba.core import pythonapi, types
 from numba.core.types import misc
 
 from numbaconf.cache.backends import Backend, in_use
-from numbaconf.cache.introspection import without_addresses
+from numbaconf.cache.introspection import Unrunnable, methods_of, without_addresses
 from numbaconf.patching.provenance import (
     cells_of,
     has_third_party_code,
@@ -64,6 +64,7 @@ class Extensions:
         self._lists: list[list[Any]] = []  # Those of Numba's that `_counts` are for.
         self._states: dict[int, tuple[Any, int]] = {}
         self._copies: dict[int, dict[Any, Any]] = {}
+        self._cost_models: list[Any] = []
 
     def typers_for(self, topic: str) -> list[type]:
         """The third-party typing templates that may type a call or an attribute."""
@@ -77,6 +78,13 @@ class Extensions:
             return self._by_owner[id(subject)] if is_an_owner else []
         general = self._by_topic[_ANY_ATTRIBUTE] if subject.startswith(".") else []
         return self._by_topic[subject] + general
+
+    def unrunnable_code(self) -> list[Unrunnable]:
+        """The third-party rewrites, models, cost models and types that any compile may run."""
+        classes = [each for each, *_ in self._by_topic[EVERYTHING] if isinstance(each, type)]
+        kinds = dict.fromkeys(_subclasses_of(types.Type))
+        classes += (each for each in kinds if not is_released(each) and methods_of(each))
+        return [Unrunnable([each]) for each in (*classes, *self._cost_models)]
 
     def refresh(self) -> None:
         """Take in whatever has been registered since the last time."""
@@ -99,6 +107,8 @@ class Extensions:
             templates = (*self._new(each.functions), *(one for many in given for one in many))
             for template in dict.fromkeys(templates):
                 typers[_label(template.key)].append(template)
+                if callable(inline := getattr(getattr(template, "_inline", None), "value", None)):
+                    self._cost_models.append(inline)
             for template in self._new(each.attributes):
                 typers[f".{getattr(template, '_attr', '')}"].append(template)
         for topic, registration in self._new_low_level(backend):
@@ -120,8 +130,9 @@ class Extensions:
             yield from ((EVERYTHING, (table[kind], kind)) for kind in self._changed(table))
         for kind in self._changed(typeofs):
             yield _label(kind), (typeofs[kind], kind)
-        for classes in backend.rewrites.rewrites.values():
-            yield from ((EVERYTHING, (rewrite,)) for rewrite in self._new(classes))
+        for stage, classes in backend.rewrites.rewrites.items():
+            for rewrite in self._new(classes):
+                yield EVERYTHING, (rewrite, stage, classes.index(rewrite))
 
     def _new(self, items: list[Any]) -> list[Any]:
         """The end of a list that has not been seen yet. Numba only ever appends."""
@@ -142,6 +153,12 @@ def _tables_of(backend: Backend) -> list[Any]:
     """Those that have one implementation for each class: `typeof`, models, and boxing."""
     boxing = (pythonapi._boxers, pythonapi._unboxers, pythonapi._reflectors)
     return [backend.typeof.registry, backend.models._handlers, *(each.functions for each in boxing)]
+
+
+def _subclasses_of(kind: type) -> Iterator[type]:
+    for each in type.__subclasses__(kind):
+        yield each
+        yield from _subclasses_of(each)
 
 
 def summary_of(registration: Registration) -> Any:

@@ -9,6 +9,7 @@ of its own. Anything else is *opaque*. It may be named, but a compile that freez
 import enum
 import hashlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from types import CodeType, EllipsisType, FunctionType, ModuleType, NoneType
 from typing import Any, NamedTuple
 
@@ -34,7 +35,6 @@ from numbaconf.patching.provenance import (
     released_name,
     written_function,
 )
-from numbaconf.patching.snapshots import LARGEST_ARRAY
 
 _MOST_VALUES = 200_000
 
@@ -52,6 +52,30 @@ def fingerprint(value: object) -> Fingerprint:
     return Fingerprint(digest, tuple(walk.links), tuple(walk.opaque))
 
 
+class Watch:
+    """Tells whether a compile changes the state that some unrunnable code reaches.
+
+    What such code reaches afterwards would not be what it read, and a hit would not repeat the
+    change.
+    """
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        FRAMES.reached.clear()
+        self._before: list[tuple[Any, str]] = []
+        for value in values:
+            with suppress(Uncacheable):  # Its guard refuses a compile that has a use for it.
+                self._before.append((value, fingerprint(value).digest))
+
+    def check(self) -> None:
+        """Raise `Uncacheable` if the state has changed."""
+        FRAMES.reached.clear()
+        for value, digest in self._before:
+            with suppress(Uncacheable):
+                if fingerprint(value).digest == digest:
+                    continue
+            raise Uncacheable("its compile changed what a rewrite, a pass or the like may read")
+
+
 def digest_of(data: str | bytes) -> str:
     encoded = data.encode(errors="surrogatepass") if isinstance(data, str) else data
     return hashlib.sha256(encoded).hexdigest()[:40]
@@ -67,7 +91,6 @@ class _Walk:
     def __init__(self) -> None:
         self.links: list[Any] = []
         self.opaque: list[Any] = []
-        self._released: list[str] = []  # The name of each released function or class.
         self._seen: dict[tuple[int, bool], tuple[int, Any]] = {}
         self._budget = _MOST_VALUES
 
@@ -117,14 +140,14 @@ class _Walk:
         return text
 
     def _reach(self, roots: Sequence[Any]) -> str:
-        """Write some code, and all that it reaches. The callees of one compile share the work."""
+        """Write some code, and all that it reaches. The callees of one look-up share the work."""
         memory, key = FRAMES.reached if FRAMES.stack else {}, tuple(map(id, roots))
         if key not in memory:
             walk, reach, values, texts = _Walk(), Reach(), list(roots), []
             while values:
-                known = len(walk.links)
+                known = len(walk._seen)
                 texts.append(walk._all("reached", values, True))
-                values = reach.beyond(walk.links[known:], walk._released)
+                values = reach.beyond(each for _, each in list(walk._seen.values())[known:])
             memory[key] = digest_of("".join(texts)), walk.links, roots
         digest, links, _ = memory[key]
         self.links += links
@@ -134,8 +157,8 @@ class _Walk:
         kind = type(value)
         if introspection.is_type(value):
             self.links.append(value)  # A copy might not equal it, as when it holds a NaN.
-            fields = introspection.fields_of(value)
-            return self._all("type", (kind, introspection.type_name(value), fields), True)
+            fields, rules = introspection.fields_of(value), introspection.conversion_rules_of(value)
+            return self._all("type", (kind, introspection.type_name(value), fields, *rules), True)
         if pieces := introspection.parts_of_value(value):
             return self._all("numba", pieces, True)
         if issubclass(kind, enum.Enum):
@@ -146,7 +169,7 @@ class _Walk:
         if issubclass(kind, np.dtype):
             self.links.append(value)  # Object mode sees its metadata too.
             return self._all("dtype", (repr(value), value.char, value.isalignedstruct), opens)
-        if (issubclass(kind, np.generic) and is_released(kind)) or _is_a_small_array(value):
+        if (issubclass(kind, np.generic) and is_released(kind)) or parts.is_a_small_array(value):
             if not isinstance(value, np.ndarray | np.void):  # Its dtype may be new on each access.
                 return f"{kind.__name__}:{value.dtype.str}:{value.tobytes().hex()}"
             self.links.append(value)  # Object mode uses the array or the record itself.
@@ -160,7 +183,6 @@ class _Walk:
             self.links.append(value)
             return f"module:{value.__name__}"
         if name := released_name(value):
-            self._released.append(name)
             return name
         self.links.append(value)
         if is_numbas(function := written_function(value)) and isinstance(function, FunctionType):
@@ -194,8 +216,3 @@ class _Walk:
                 kind.__bases__
             )  # What Numba makes of any other class does not follow them.
         return self._constants("class", pieces, False)
-
-
-def _is_a_small_array(value: Any) -> bool:
-    is_an_array = type(value) in (np.ndarray, np.recarray, np.memmap)
-    return is_an_array and not value.dtype.hasobject and value.nbytes <= LARGEST_ARRAY

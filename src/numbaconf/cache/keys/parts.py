@@ -1,27 +1,48 @@
 """Takes Python's and NumPy's own objects apart, for `cache.keys.fingerprint` to write out."""
 
 import collections
-import enum
+import gc
 import os
+import sys
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
-from types import CodeType, FunctionType, MappingProxyType, MethodType
+from functools import partial
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import numpy as np
 
 from numbaconf.cache import introspection
 from numbaconf.cache.introspection import without_addresses
-from numbaconf.patching.provenance import has_third_party_code, module_of
+from numbaconf.patching.provenance import module_of
+from numbaconf.patching.snapshots import LARGEST_ARRAY
 
 _IS_HASHING_SEEDED = os.environ.get("PYTHONHASHSEED", "").isdigit()
-# What Python and its standard library note on a class.
-_NOTES = {
-    *("__module__", "__doc__", "__firstlineno__", "__slotnames__", "_abc_impl"),
-    *("__annotations__", "__annotations_cache__", "__annotate_func__"),
-    *("__dataclass_fields__", "__dataclass_params__"),
-    *("__orig_bases__", "__parameters__", "__type_params__"),
+# What Python and Numba note on a function or a class. It counts only for code that asks for it.
+NOTES_OF_A_FUNCTION = ("__module__", "__doc__", "__annotations__")
+NOTES = {
+    *(*NOTES_OF_A_FUNCTION, "__annotations_cache__", "__annotate_func__", "__dataclass_fields__"),
+    *("__dataclass_params__", "__orig_bases__", "__parameters__", "__type_params__"),
 }
+# What they keep on a class or a module for their own use.
+_BOOKKEEPING = {
+    *("__firstlineno__", "__slotnames__", "_abc_impl", "pass_id"),
+    *("__builtins__", "__loader__", "__spec__", "__cached__", "__warningregistry__"),
+}
+# A lock only makes threads take turns, and `of_wrapper` has the items of a cache.
+STATELESS = {"object", "NotImplementedType", "lock", "RLock", "_lru_list_elem"}
+_NATIVE_METHODS = (MethodDescriptorType, WrapperDescriptorType)
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # CPython's flags of a class.
 
 
 def of_code(code: CodeType) -> tuple[Any, ...]:
@@ -31,18 +52,18 @@ def of_code(code: CodeType) -> tuple[Any, ...]:
     return ascii((code.co_code, code.co_exceptiontable, counts, names)), code.co_consts
 
 
-def of_container(container: Any) -> Iterable[Any] | None:
-    """The items of a list, a set or a mapping; `None` for any other object."""
-    kind = type(container)
+def of_container(container: Any, base: type | None = None) -> Iterable[Any] | None:
+    """The items of a list, a set or a mapping, or of a subclass of `base`; else `None`."""
+    kind: Any = base or type(container)
     if kind is collections.defaultdict:
-        return container.default_factory, *container.items()
+        return container.default_factory, *kind.items(container)
     if kind in (dict, collections.OrderedDict, MappingProxyType):
-        return container.items()  # type: ignore[no-any-return]
+        return kind.items(container)  # type: ignore[no-any-return]
     if kind in (set, frozenset):
         # Compiled code keeps a set's order, which counts if each process would come to the same.
         is_ordered = all(map(_has_a_fixed_hash, container))
         return list(container) if is_ordered else sorted(container, key=without_addresses)
-    return container if kind is list else None
+    return kind.__iter__(container) if kind in (list, tuple) else None
 
 
 def _has_a_fixed_hash(value: Any) -> bool:
@@ -54,18 +75,37 @@ def _has_a_fixed_hash(value: Any) -> bool:
 
 
 def of_wrapper(value: Any) -> tuple[Any, ...]:
-    """The functions inside one of Python's wrappers, with their arguments."""
+    """The functions inside one of Python's wrappers, with their arguments or their results."""
     if isinstance(value, property):
-        return value.fget, value.fset
+        return value.fget, value.fset, value.fdel
     if isinstance(value, staticmethod | classmethod):
         return (value.__func__,)
     if isinstance(value, MethodType):
         return value.__func__, value.__self__
-    if hasattr(type(value), "cache_info"):  # One from `functools.cache`.
-        return (value.__wrapped__,)
-    if isinstance(value, cached_property):
-        return (value.func,)
+    if isinstance(value, _NATIVE_METHODS):
+        return value.__name__, value.__objclass__
+    if isinstance(value, BuiltinMethodType) and not isinstance(value.__self__, ModuleType | None):
+        return value.__name__, value.__self__
+    if type(value).__name__ == "_lru_cache_wrapper":  # Nothing else shows what it remembers.
+        return tuple(gc.get_referents(value))
     return (value.func, value.args, value.keywords) if isinstance(value, partial) else ()
+
+
+def is_a_small_array(value: Any) -> bool:
+    is_an_array = type(value) in (np.ndarray, np.recarray, np.memmap)
+    return is_an_array and not value.dtype.hasobject and value.nbytes <= LARGEST_ARRAY
+
+
+def is_a_logger(value: Any) -> bool:
+    logging = sys.modules.get("logging")
+    return logging is not None and type(value) in (logging.Logger, logging.RootLogger)
+
+
+def is_native(kind: type) -> bool:
+    """Whether a class is written in C, so that its instances hold more than their attributes."""
+    methods = (each for each in vars(kind).values() if isinstance(each, _NATIVE_METHODS))
+    is_made_by_python = kind.__flags__ & _HEAP_TYPE and not kind.__flags__ & _IMMUTABLE_TYPE
+    return not is_made_by_python or any(each.__objclass__ is kind for each in methods)
 
 
 def bytes_of(array: Any) -> Iterator[bytes]:
@@ -86,26 +126,16 @@ def names_of(function: FunctionType) -> tuple[Any, ...]:
 
 
 def body_of(kind: type) -> dict[str, Any]:
-    """The attributes that a class's author gave it, without those that Python made for it."""
-    attributes = introspection.attributes_of(kind).items()
-    body = {name: each for name, each in attributes if not _is_generated(kind, name, each)}
-    return body | dict(kind.__members__) if issubclass(kind, enum.Enum) else body
+    """The attributes of a class, but for those that only give access to an instance's."""
+    if is_native(kind):
+        return {}
+    return {
+        name: each
+        for name, each in introspection.attributes_of(kind).items()
+        if name not in _BOOKKEEPING
+        and not isinstance(each, GetSetDescriptorType | MemberDescriptorType)
+    }
 
 
-def _is_generated(kind: type, name: str, value: Any) -> bool:
-    """Whether Python put an attribute on a class for its own use."""
-    if name in _NOTES:
-        return True
-    if name == "__new__" and "_fields" in vars(kind):  # Its parameters say all that it does.
-        return "_tuple_new" in getattr(kind.__new__, "__globals__", {})
-    if any(map(has_third_party_code, (value, *of_wrapper(value)))):
-        return False
-    is_a_method, is_special = hasattr(type(value), "__get__"), name.startswith("__")
-    if issubclass(kind, enum.Enum) and not is_special:
-        return _is_reserved(name) or name in kind.__members__
-    return is_a_method and (is_special or issubclass(kind, tuple))
-
-
-def _is_reserved(name: str) -> bool:
-    """Whether a name is of a form that Python or `enum` keeps for itself, as `_value_` is."""
-    return name.startswith("_") and name.endswith("_")
+def body_of_module(module: ModuleType) -> dict[str, Any]:
+    return {name: each for name, each in list(vars(module).items()) if name not in _BOOKKEEPING}
