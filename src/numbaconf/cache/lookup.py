@@ -302,7 +302,7 @@ class Lookup:
         known, statics = Known(self.key.links), self._compiler.static_variables(result)
         if self._frame.has_static_variables:
             statics.append(f"those of {result.fndesc.mangled_name}")
-        manifest = Manifest.of(record, known, statics)
+        manifest = Manifest.of(record, known, statics, fingerprint(self._decorator).names)
 
         def store() -> Iterable[Any]:
             code = known.dumps(self._compiler.pack(result, known))

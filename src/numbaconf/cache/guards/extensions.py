@@ -156,7 +156,8 @@ def _tables_of(backend: Backend) -> list[Any]:
 
 
 def _subclasses_of(kind: type) -> Iterator[type]:
-    for each in type.__subclasses__(kind):
+    subclasses: list[type] = type.__subclasses__(kind)
+    for each in subclasses:
         yield each
         yield from _subclasses_of(each)
 

@@ -26,7 +26,9 @@ from numbaconf.cache.introspection import (
     values_read_by,
     without_addresses,
 )
+from numbaconf.cache.keys.fingerprint import fingerprint
 from numbaconf.cache.keys.inheritance import Inheritance
+from numbaconf.cache.keys.reach import marks_on
 from numbaconf.cache.serialize.machine_code import LinkedLibrary
 from numbaconf.patching.exceptions import raise_if_the_programs, tolerating
 
@@ -340,6 +342,23 @@ class BorrowedGlobals(Guard):
         code, cells = self.function.__code__, self.function.__closure__
         copy = FunctionType(code, self.host.__globals__, closure=cells)
         return tuple(values_read_by(copy).items())
+
+
+@dataclass(eq=False, repr=False)
+class Marks(Guard):
+    """What may a rewrite or a pass read of a function and its globals, which it finds in the IR?"""
+
+    function: FunctionType
+    names: frozenset[str]  # The attributes that such code uses.
+
+    @property
+    def label(self) -> str:
+        return f"what a rewrite or a pass may read of the globals of {name_of(self.function)}"
+
+    def evaluate(self) -> Any:
+        things = self.function, *fingerprint(tuple(values_read_by(self.function).values())).links
+        marks = [marks_on(each, self.names) for each in things]
+        return Unrunnable([(at, each) for at, each in enumerate(marks) if each is not None])
 
 
 @dataclass(eq=False, repr=False)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from numbaconf.cache.errors import Uncacheable, Unusable
 from numbaconf.cache.guards.builds import BUILDS
 from numbaconf.cache.guards.extensions import EXTENSIONS
-from numbaconf.cache.guards.kinds import BorrowedGlobals, Guard, Registrations, Source
+from numbaconf.cache.guards.kinds import BorrowedGlobals, Guard, Marks, Registrations, Source
 from numbaconf.cache.guards.record import Record
 from numbaconf.cache.guards.resolution import Resolution
 from numbaconf.cache.guards.warnings import Warnings
@@ -62,8 +62,13 @@ class Manifest(NamedTuple):
     warnings: Warnings
 
     @classmethod
-    def of(cls, record: Record, known: Known, static_variables: list[str]) -> "Manifest":
-        """Store a record. `known` starts as the links of the key, and grows with each value."""
+    def of(
+        cls, record: Record, known: Known, static_variables: list[str], names: frozenset[str]
+    ) -> "Manifest":
+        """Store a record. `known` starts as the links of the key, and grows with each value.
+
+        `names` are the attributes that the unrunnable code in the key may read.
+        """
         steps: list[_Expectation | _Resolutions] = []
         stored_already: set[Resolution] = set()
 
@@ -97,6 +102,11 @@ class Manifest(NamedTuple):
             guard = Registrations(topic, with_typers=True)
             record.note(guard, guard.evaluate())
             store(guard)
+        if names := names.union(*(each.names for each in record.expected.values())):
+            read = [each.function for each in record.expected if isinstance(each, Source)]
+            for marks in [Marks(each, names) for each in read if each in known]:
+                record.note(marks, marks.evaluate())
+                store(marks)
 
         functions = known.functions()
         portable = {d: constants.portable(d, v, functions) for d, v in record.pickles.items()}

@@ -43,13 +43,14 @@ class Fingerprint(NamedTuple):
     digest: str
     links: tuple[Any, ...]  # The third-party objects in it whose identity matters, in order.
     opaque: tuple[Any, ...]  # Those among them whose content the digest does not cover.
+    names: frozenset[str]  # The attributes that the unrunnable code in it may read.
 
 
 def fingerprint(value: object) -> Fingerprint:
     """Give the digest of a value, and the objects that it leads to. Raises `Uncacheable`."""
     walk = _Walk()
     digest = digest_of(walk.text(value, opens=False))
-    return Fingerprint(digest, tuple(walk.links), tuple(walk.opaque))
+    return Fingerprint(digest, tuple(walk.links), tuple(walk.opaque), walk.names)
 
 
 class Watch:
@@ -91,6 +92,7 @@ class _Walk:
     def __init__(self) -> None:
         self.links: list[Any] = []
         self.opaque: list[Any] = []
+        self.names: frozenset[str] = frozenset()
         self._seen: dict[tuple[int, bool], tuple[int, Any]] = {}
         self._budget = _MOST_VALUES
 
@@ -148,9 +150,10 @@ class _Walk:
                 known = len(walk._seen)
                 texts.append(walk._all("reached", values, True))
                 values = reach.beyond(each for _, each in list(walk._seen.values())[known:])
-            memory[key] = digest_of("".join(texts)), walk.links, roots
-        digest, links, _ = memory[key]
+            memory[key] = digest_of("".join(texts)), walk.links, reach.names, roots
+        digest, links, names, _ = memory[key]
         self.links += links
+        self.names |= names
         return str(digest)
 
     def _object(self, value: Any, opens: bool) -> str:

@@ -10,7 +10,7 @@ class of a type count by the attributes that the code names, unless it may compu
 
 import copyreg
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 from importlib.util import resolve_name
 from itertools import accumulate
@@ -72,7 +72,7 @@ class Reach:
 
     def __init__(self) -> None:
         self._followed: set[int] = set()
-        self._names = {"__getattr__"}  # All that the code so far may use as an attribute.
+        self.names: set[str] = set()  # All that the code so far may use as an attribute.
         self._unread: list[dict[str, Any]] = []  # The attributes that wait to be named.
         self._notes: list[dict[str, Any]] = []  # Those of Python's or Numba's, such as `__doc__`.
 
@@ -83,19 +83,19 @@ class Reach:
             if id(thing) not in self._followed:
                 self._followed.add(id(thing))
                 values += self._inside(thing)
-        for name in sorted(self._names & _UNSEEN):
+        for name in sorted(self.names & _UNSEEN):
             raise Uncacheable(f"may read the attribute {name} while Numba compiles")
-        may_name_any = not self._names.isdisjoint(_COMPUTE_NAMES)
+        may_name_any = not self.names.isdisjoint(_COMPUTE_NAMES)
         for groups, is_whole in ((self._unread, may_name_any), (self._notes, False)):
             for position, held in enumerate(groups):
-                names = sorted(held if is_whole else self._names.intersection(held))
+                names = sorted(held if is_whole else self.names.intersection(held))
                 values += [(position, name, held.pop(name)) for name in names]
         return values
 
     def _inside(self, thing: Any) -> Iterator[Any]:
         if isinstance(thing, ModuleType):
-            self._unread.append(parts.body_of_module(thing))
-            yield type(thing)
+            self._unread.append(body := parts.body_of_module(thing))
+            yield type(thing), body.pop("__getattr__", None)
         elif name := released_name(thing):
             self._use(name)
         elif isinstance(thing, FunctionType):
@@ -107,7 +107,7 @@ class Reach:
             kept = (name for name, each in members if isinstance(each, cached_property))
             yield from (introspection.module_value(thing, name) for name in kept)
         elif introspection.parts_of_callable(thing):
-            held, numbas = vars(thing), introspection.names_used_by(type(thing))
+            held, numbas = vars(thing), introspection.names_used_by(thing.__class__)
             self._notes.append({name: held[name] for name in held.keys() & numbas})
             yield {name: held[name] for name in sorted(held.keys() - numbas - parts.NOTES)}
         elif parts.is_a_logger(thing):
@@ -122,7 +122,8 @@ class Reach:
         dotted = f"{name.lstrip('_')}."
         if not dotted.startswith(_PURE) or dotted.startswith(_BUT_FOR):
             raise Uncacheable(f"may call {name} while Numba compiles")
-        self._names.update({name.lstrip("_")}, parts.NOTES if name.startswith(_READ_NOTES) else ())
+        self.names |= {name.lstrip("_")} & _COMPUTE_NAMES
+        self.names |= parts.NOTES if name.startswith(_READ_NOTES) else set()
 
     def _inside_function(self, function: FunctionType) -> Iterator[Any]:
         self._notes.append({name: getattr(function, name) for name in parts.NOTES_OF_A_FUNCTION})
@@ -135,7 +136,7 @@ class Reach:
         for code in codes:
             groups = (each if type(each) is tuple else (each,) for each in code.co_consts)
             texts = (each for group in groups for each in group if type(each) is str)
-            self._names.update(code.co_names, texts)
+            self.names.update(code.co_names, texts)
         values = introspection.values_read_by(function, may_load=True)
         del values[introspection.NAMED_MODULES]  # Each was only a step on the way to a value.
         for getter in (getattr, hasattr):
@@ -158,6 +159,28 @@ class Reach:
                 self._unread.append(body)
                 yield base.__bases__, [(name, body.pop(name)) for name in used]
         yield type(kind), introspection.state_of_pass(kind)
+
+
+def marks_on(thing: Any, names: Set[str]) -> Any:
+    """What code that uses these names may read of an object that it comes upon in Numba's IR."""
+    if isinstance(thing, ModuleType) or introspection.is_type(thing):
+        return None
+    if parts.of_container(thing) is not None:
+        return thing
+    held = introspection.members_of(thing if isinstance(thing, type) else type(thing))
+    held |= getattr(thing, "__dict__", {})
+    is_numbas = bool(introspection.parts_of_callable(thing))
+    own = held.keys() - introspection.names_used_by(thing.__class__) if is_numbas else held.keys()
+    if names.isdisjoint(_COMPUTE_NAMES):
+        own &= names
+    marks = [(name, held[name]) for name in sorted(own) if not name.startswith("__")]
+    if isinstance(thing, FunctionType):
+        marks += [
+            (name, getattr(thing, name)) for name in parts.NOTES_OF_A_FUNCTION if name in names
+        ]
+    if not marks:
+        return None
+    return marks if is_numbas or isinstance(thing, FunctionType) else thing
 
 
 def _imports_of(function: FunctionType) -> Iterator[ModuleType]:
