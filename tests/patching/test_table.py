@@ -18,6 +18,7 @@ from numbaconf.schema.target import NEWEST, NEWEST_CUDA
 HERE = str(Path(__file__).parent)
 SOURCE = ROOT / "src/numbaconf"
 PYTHONS_OWN = {"_asdict", "_data", "_fields", "_getframe", "_is_owned", "_replace", "_thread"}
+PYTHONS_OWN |= {"_abc_impl", "_lru_cache_wrapper", "_lru_list_elem"}
 # Where one of these is renamed, a fingerprint merely gains or loses a note that Numba keeps.
 NOTES = {"_code", "_depth", "_literal_type_cache", "_overloads", "_value_key", "_HAVE_YAML"}
 # Later releases have neither the first, nor earlier ones the second, which is only written.
@@ -50,9 +51,7 @@ def test_every_private_name_that_we_use_is_in_the_table():
     groups = [each if type(each) is dict else {0: each} for each in vars(table).values()]
     features = [each for group in groups for each in group.values() if type(each) is Feature]
     declared = {part for each in features for _, name in each.names() for part in name.split(".")}
-    allowed = (
-        declared | PYTHONS_OWN | NOTES | OF_SOME_RELEASES | {"_THREADS", "_abc_impl", "_tuple_new"}
-    )
+    allowed = declared | PYTHONS_OWN | NOTES | OF_SOME_RELEASES | {"_THREADS"}
     undeclared = {}
     for package in ("cache", "patching", "runtime", "threads", "tracing"):
         for path in (SOURCE / package).rglob("*.py"):

@@ -281,7 +281,7 @@ def names_used_by(kind: type) -> set[str]:
 def state_of_pass(kind: type) -> dict[str, Any]:
     """The fields of the one instance that Numba runs of a compiler pass, if a class is one."""
     held = vars(_pass_registry.get(kind).pass_inst) if _pass_registry.is_registered(kind) else {}
-    return {name: each for name, each in held.items() if name not in ("_analysis", "_pass_id")}
+    return {name: each for name, each in held.items() if name != "_analysis"}
 
 
 @cache

@@ -296,7 +296,7 @@ CACHE = Feature(
             JitEngine._ee JitEngine._defined_symbols RuntimeLinker._defined
         """,
         **_COMPILER_LOCK,
-        f"{_CORE}.compiler_machinery": "_pass_registry",
+        f"{_CORE}.compiler_machinery": "_pass_registry CompilerPass._analysis",
         f"{_CORE}.datamodel": """
             DataModelManager._handlers models.DeferredStructModel._define models.StructModel._fields
         """,
