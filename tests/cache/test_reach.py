@@ -63,7 +63,7 @@ SEEN = {
 }
 UNSEEN = {
     "import codecs\nget = lambda: codecs.open('knob')": "may call codecs.open",
-    "import decimal\nget = lambda: decimal.getcontext()": "may call decimal.getcontext",
+    "import decimal\nget = lambda: decimal.getcontext()": "may call _?decimal.getcontext",
     "def get():\n import not_yet": "may import not_yet",
     "class A: ...\nget = lambda: A.__subclasses__()": "may read the attribute __subclasses__",
     "get = lambda statement: statement.loc.line": "may read the attribute line",

@@ -82,7 +82,7 @@ def of_wrapper(value: Any) -> tuple[Any, ...]:
         return (value.__func__,)
     if isinstance(value, MethodType):
         return value.__func__, value.__self__
-    if isinstance(value, _NATIVE_METHODS):
+    if isinstance(value, (*_NATIVE_METHODS, GetSetDescriptorType, MemberDescriptorType)):
         return value.__name__, value.__objclass__
     if isinstance(value, BuiltinMethodType) and not isinstance(value.__self__, ModuleType | None):
         return value.__name__, value.__self__
@@ -125,17 +125,10 @@ def names_of(function: FunctionType) -> tuple[Any, ...]:
     return function.__name__, function.__qualname__, borrowed
 
 
-def body_of(kind: type) -> dict[str, Any]:
-    """The attributes of a class, but for those that only give access to an instance's."""
-    if is_native(kind):
-        return {}
-    return {
-        name: each
-        for name, each in introspection.attributes_of(kind).items()
-        if name not in _BOOKKEEPING
-        and not isinstance(each, GetSetDescriptorType | MemberDescriptorType)
-    }
-
-
-def body_of_module(module: ModuleType) -> dict[str, Any]:
-    return {name: each for name, each in list(vars(module).items()) if name not in _BOOKKEEPING}
+def body_of(owner: type | ModuleType) -> dict[str, Any]:
+    """The attributes of a class or a module, unless they are fixed in C."""
+    if isinstance(owner, type):
+        held = {} if is_native(owner) else introspection.attributes_of(owner)
+    else:
+        held = dict(vars(owner))
+    return {name: each for name, each in held.items() if name not in _BOOKKEEPING}

@@ -94,7 +94,7 @@ class Reach:
 
     def _inside(self, thing: Any) -> Iterator[Any]:
         if isinstance(thing, ModuleType):
-            self._unread.append(body := parts.body_of_module(thing))
+            self._unread.append(body := parts.body_of(thing))
             yield type(thing), body.pop("__getattr__", None)
         elif name := released_name(thing):
             self._use(name)
