@@ -219,6 +219,22 @@ PROGRAMS = {
         """,
         False,
     ),
+    "a type that changes its field": (
+        """
+        class T(types.Type):
+            def unify(self, context, other):
+                return self.common
+        kind = T("T")
+        kind.common = [types.float64, types.complex128][K - 1]
+        make = maker_of(kind)
+        @lower_cast(T, types.Float)
+        def _(context, builder, kind, to, value):
+            kind.common = types.complex128
+            return context.get_constant(to, 1)
+        print(njit(lambda x: make(x) if x < 0 else x)(3))
+        """,
+        False,
+    ),
     "a cost model that inlines once": (
         """
         left = [0] * (2 - K)

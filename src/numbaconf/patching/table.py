@@ -308,6 +308,7 @@ CACHE = Feature(
         f"{_CORE}.lowering": "Lower._in_try_block",
         f"{_CORE}.typeconv.typeconv": "TypeManager._types",
         _TYPES: "deferred_type._define",
+        f"{_TYPES}.abstract": "_typecache",
         f"{_CORE}.typing.templates": """
             make_overload_template._impl_cache make_overload_template._compiled_overloads
             make_overload_template._inline_overloads make_intrinsic_template._overload_cache

@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from numba.core import pythonapi, types
-from numba.core.types import misc
+from numba.core.types import abstract, misc
 
 from numbaconf.cache.backends import Backend, in_use
 from numbaconf.cache.introspection import Unrunnable, methods_of, without_addresses
@@ -79,12 +79,13 @@ class Extensions:
         general = self._by_topic[_ANY_ATTRIBUTE] if subject.startswith(".") else []
         return self._by_topic[subject] + general
 
-    def unrunnable_code(self) -> list[Unrunnable]:
+    def unrunnable_code(self) -> list[Any]:
         """The third-party rewrites, models, cost models and types that any compile may run."""
         classes = [each for each, *_ in self._by_topic[EVERYTHING] if isinstance(each, type)]
-        kinds = dict.fromkeys(_subclasses_of(types.Type))
-        classes += (each for each in kinds if not is_released(each) and methods_of(each))
-        return [Unrunnable([each]) for each in (*classes, *self._cost_models)]
+        kinds = {k for k in _subclasses_of(types.Type) if not is_released(k) and methods_of(k)}
+        alive = [each() for each in list(abstract._typecache)] if kinds else []
+        code = (Unrunnable([each]) for each in (*classes, *kinds, *self._cost_models))
+        return [*code, *(each for each in alive if type(each) in kinds)]
 
     def refresh(self) -> None:
         """Take in whatever has been registered since the last time."""
