@@ -83,7 +83,7 @@ class Extensions:
         """The third-party rewrites, models, cost models and types that any compile may run."""
         classes = [each for each, *_ in self._by_topic[EVERYTHING] if isinstance(each, type)]
         kinds = {k for k in _subclasses_of(types.Type) if not is_released(k) and methods_of(k)}
-        alive = [each() for each in list(abstract._typecache)] if kinds else []
+        alive = [each() for each in list(vars(abstract)["_typecache"])] if kinds else []
         code = (Unrunnable([each]) for each in (*classes, *kinds, *self._cost_models))
         return [*code, *(each for each in alive if type(each) in kinds)]
 
