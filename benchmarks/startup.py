@@ -45,10 +45,10 @@ def added(code):
 
 with project():
     reload = "import numbaconf; numbaconf.reload_config(); import numba"
-    print(f"a first reload_config() {added(reload)}")
+    print(f"a first reload_config() {added(reload)} (target: at most 0.17)")
     print(f"finding that nothing asks for activation {added('import numba')}")
     Path(".numba_config.yaml").write_text(TEN_KEYS + "activate: true")
-    print(f"activation {added('import numba')}")
+    print(f"activation {added('import numba')} (target: at most 0.17)")
 
     # What `site` does with the hook's file, beside the rest of an interpreter's start.
     hook = Path(sysconfig.get_path("purelib"), "numbaconf.pth").read_text().strip()
