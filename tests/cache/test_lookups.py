@@ -72,6 +72,7 @@ def test_an_override_reaches_functions_that_were_decorated_before_it(start):
         f(1j)
         print(f.stats.cache_path.endswith("__pycache__"), len(f.stats.cache_hits))
     """
+    write("cache: {mode: numba}\nactivate: false")
     assert start(code, mode=None, early=False).out.split() == ["True", "True", "0"]
     assert start(mode=None, early=False).out.split() == ["True", "True", "2"]
 

@@ -18,6 +18,7 @@ from numbaconf.schema.target import NEWEST, NEWEST_CUDA
 HERE = str(Path(__file__).parent)
 SOURCE = ROOT / "src/numbaconf"
 PYTHONS_OWN = {"_asdict", "_data", "_fields", "_getframe", "_is_owned", "_replace", "_thread"}
+PYTHONS_OWN |= {"_abc_impl", "_lru_cache_wrapper", "_lru_list_elem"}
 # Where one of these is renamed, a fingerprint merely gains or loses a note that Numba keeps.
 NOTES = {"_code", "_depth", "_literal_type_cache", "_overloads", "_value_key", "_HAVE_YAML"}
 # Later releases have neither the first, nor earlier ones the second, which is only written.
@@ -55,7 +56,7 @@ def test_every_private_name_that_we_use_is_in_the_table():
         | PYTHONS_OWN
         | NOTES
         | OF_SOME_RELEASES
-        | {"_THREADS", "_UFUNC_API", "_abc_impl", "_tuple_new"}
+        | {"_THREADS", "_UFUNC_API", "_numba_type_"}
     )
     undeclared = {}
     for package in ("cache", "patching", "runtime", "threads", "tracing"):

@@ -382,6 +382,7 @@ CACHE = Feature(
             JitEngine._ee JitEngine._defined_symbols RuntimeLinker._defined
         """,
         **_COMPILER_LOCK,
+        f"{_CORE}.compiler_machinery": "_pass_registry CompilerPass._analysis",
         f"{_CORE}.datamodel": """
             DataModelManager._handlers models.DeferredStructModel._define models.StructModel._fields
         """,
@@ -391,7 +392,9 @@ CACHE = Feature(
         f"{_CORE}.environment": "Environment._memo",
         f"{_CORE}.extending": "_Intrinsic._defn",
         f"{_CORE}.lowering": "Lower._in_try_block",
+        f"{_CORE}.typeconv.typeconv": "TypeManager._types",
         _TYPES: "deferred_type._define",
+        f"{_TYPES}.abstract": "_typecache",
         f"{_CORE}.typing.templates": """
             make_overload_template._impl_cache make_overload_template._compiled_overloads
             make_overload_template._inline_overloads make_intrinsic_template._overload_cache
