@@ -207,7 +207,7 @@ def lines_run(call):
 
     sys.settrace(trace)
     try:
-        return call(), seen
+        return call(), seen - {"options", "generate", "<genexpr>"}  # A compile runs those.
     finally:
         sys.settrace(None)
 
@@ -228,7 +228,6 @@ def test_under_disable_jit_python_runs_python_and_compiled_callers_still_work():
     assert lines_run(lambda: thing.method(1)) == (5, {"method"})
 
     caller = numba.njit(lambda x: sim.declared(x) + sim.Thing().method(x))
-    caller(numba.int8(1))
     assert lines_run(lambda: caller(numba.int8(1))) == (3, set())
     assert lines_run(lambda: sim.declared(0)) == (0, {"declared"})
     with override(modules=None):
