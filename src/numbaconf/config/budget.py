@@ -65,7 +65,7 @@ def budget(
     pools: dict[str, int] = {}
     for name in (OPENMP, BLAS):
         binding = bindings[name] = counted(name, share.threads, why)
-        theirs = {} if name in sources.overrides else _users_counts(name, written, sources.environ)
+        theirs = {} if name in sources.in_code else _users_counts(name, written, sources.environ)
         pools |= {
             variable: theirs.get(variable, binding.value) for variable in POOL_VARIABLES[name]
         }

@@ -105,7 +105,7 @@ class Config(Merged):
         sources, users = self.sources, self.sources.environ
         # Numba would misread a blank or refused value. CUDA's are left as its platform set them.
         unset = (name for name in users if name in SETTINGS and name in self.values)
-        unset = (n for n in unset if SETTINGS[n].reader != "CUDA" or n in sources.overrides)
+        unset = (n for n in unset if SETTINGS[n].reader != "CUDA" or n in sources.in_code)
         texts: dict[str, str | None] = {**dict.fromkeys(unset), **self.texts}
         if sources.chosen_profile is not None:
             texts[PROFILE] = sources.chosen_profile or None
@@ -122,6 +122,7 @@ class Config(Merged):
             sources.displaced,
             sources.process,
             sources.gpu_limit,
+            applied=sources.applied,
         )
 
     def for_any_python(self) -> "Config":

@@ -15,6 +15,17 @@ RECORD = "NUMBACONF_EXPORTS"
 Texts = Mapping[str, str | None]  # By variable; `None` is unset.
 
 
+class Applied(NamedTuple):
+    """What `reload_config(settings=...)` keeps of a model."""
+
+    given: Texts  # Above the environment, and beneath the overrides.
+    defaults: Texts  # A subclass's, which are beneath every file.
+    own_variables: list[str]  # Patterns for the names that a subclass's own fields read.
+
+
+NOTHING_APPLIED = Applied({}, {}, [])
+
+
 class Exports(NamedTuple):
     """What we put in an environment, and what a child needs in order to choose as we did."""
 
@@ -28,13 +39,15 @@ class Exports(NamedTuple):
     displaced: Mapping[str, str] = {}  # Earlier exports of ours that the user has overwritten.
     process: int | None = None  # The ID of the process that wrote this; `None` for a shell.
     gpu_limit: str | None = None  # The CUDA_VISIBLE_DEVICES that this process inherited.
+    applied: Applied = NOTHING_APPLIED
 
     @classmethod
     def recorded_in(cls, environ: Mapping[str, str]) -> "Exports | None":
         try:
             directory, replaced, overrides, *more = json.loads(environ.get(RECORD, ""))
             pairs = {name: (theirs, ours) for name, (theirs, ours) in replaced.items()}
-            return cls(os.fspath(directory), pairs, dict(overrides), *more)
+            record = cls(os.fspath(directory), pairs, dict(overrides), *more)
+            return record._replace(applied=Applied(*record.applied))
         except (ValueError, TypeError, AttributeError):
             return None
 
@@ -58,10 +71,11 @@ class Exports(NamedTuple):
 
     def displaced_by(self, users: Mapping[str, str]) -> dict[str, str]:
         """The values from our files that these variables of the user's have overwritten."""
+        in_code = {*self.overrides, *self.applied.given}
         written = {
             name: ours
             for name, (theirs, ours) in self.replaced.items()
-            if theirs is None and ours is not None and name not in self.overrides
+            if theirs is None and ours is not None and name not in in_code
         }
         return {name: ours for name, ours in {**self.displaced, **written}.items() if name in users}
 

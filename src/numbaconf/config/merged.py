@@ -38,11 +38,11 @@ class Merged:
     def of(cls, sources: Sources, target: Target | None = None, strict: bool = False) -> Self:
         """Merge the sources, as `resolve` says."""
         stack = Stack(sources, target or Target.named(None), strict)
-        dropped = {name for name, text in sources.overrides.items() if text is None}
+        dropped = {name for name, text in sources.in_code.items() if text is None}
         overlays = (replace(it, bindings=without_isolation(it.bindings)) for it in stack.overlays)
         written = merge(overlays)
         if MODULES in dropped:
-            dropped |= set(filter(is_option, written)) - sources.overrides.keys()
+            dropped |= set(filter(is_option, written)) - sources.in_code.keys()
         written = {name: each for name, each in written.items() if name not in dropped}
         written |= beside_their_files(written, sources.directory)
         written, untrusted = without_untrusted(written, sources.trust)
@@ -50,7 +50,8 @@ class Merged:
         written |= gpus
         found = [*sources.untrusted, *stack.findings, *untrusted, *refused]
         found = unsilenced([*found, *when_merged.run(written)], *stack.files)
-        found = [each for each in found if not is_about_own_variable(each, sources.own_variables)]
+        own = (*sources.own_variables, *sources.applied.own_variables)
+        found = [each for each in found if not is_about_own_variable(each, own)]
         findings = tuple(dict.fromkeys(found))
         merged = cls(sources, stack.target, {}, {}, findings, documents=stack.documents)
         return merged.with_written(written)

@@ -33,7 +33,9 @@ def load(
             variables[FILE] = os.path.abspath(os.path.expanduser(path))
         except FileNotFoundError:
             raise unreadable(os.fspath(path), "the working directory is gone") from None
-    config = resolve(Sources.gather(variables).choosing(profile), Target.named(numba)).usable()
+    sources = Sources.gather(variables).choosing(profile)
+    sources = replace(sources, is_custom=path is not None or environ is not None)
+    config = resolve(sources, Target.named(numba)).usable()
     warn_of(config.findings)
     return config
 

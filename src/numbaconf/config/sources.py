@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
-from numbaconf.config.exports import RECORD, Exports, Texts
+from numbaconf.config.exports import NOTHING_APPLIED, RECORD, Applied, Exports, Texts
 from numbaconf.config.gpu_limit import VISIBLE
 from numbaconf.config.pyproject import OptionsError, find_table
 from numbaconf.config.trust import Trust, Untrusted
@@ -21,6 +21,7 @@ from numbaconf.loaders.locations import working_directory as working_directory
 from numbaconf.loaders.text import Contents as Contents
 from numbaconf.loaders.text import contents as contents
 from numbaconf.machine import launchers
+from numbaconf.schema.modules import MODULES, is_option
 from numbaconf.schema.own_fields import POOLS, TRUST
 from numbaconf.schema.registry import SETTINGS
 
@@ -49,6 +50,8 @@ class Sources:
     displaced: Mapping[str, str] = field(default_factory=dict)  # As `Exports` has it.
     process: int | None = None  # The ID of the process that gathered these.
     gpu_limit: str | None = None  # The devices that a configured parent let this process see.
+    applied: Applied = NOTHING_APPLIED
+    is_custom: bool = False  # Whether load() was given a file or variables, which no reload reads.
 
     @classmethod
     def gather(
@@ -94,7 +97,16 @@ class Sources:
             exports.displaced_by(users) if exports else {},
             os.getpid(),
             _gpu_limit(environ, exports),
+            applied=exports.applied if exports else NOTHING_APPLIED,
         )
+
+    @property
+    def in_code(self) -> Texts:
+        """What an applied `Settings` and the overrides say together. `None` is the default."""
+        given = self.applied.given
+        if MODULES in self.overrides:  # As `None`, which stands for all of the section.
+            given = {name: text for name, text in given.items() if not is_option(name)}
+        return {**given, **self.overrides}
 
     @property
     def profile(self) -> str:

@@ -10,6 +10,7 @@ from numbaconf.checks.files import CheckedFile, unknown_profile
 from numbaconf.checks.overlay import Overlay
 from numbaconf.checks.retired import RETIRED_NAME
 from numbaconf.checks.values import MISREAD_VALUE
+from numbaconf.config.exports import Applied
 from numbaconf.config.sources import Contents, Sources
 from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_ends_reading, any_fatal
@@ -71,6 +72,7 @@ class Stack:
             environment.tolerate_cuda(sources.environ)
         self.overlays.append(environment)
         self.findings += (*environment.findings, *self.hidden_by_blanks(environment))
+        self.add_applied(sources.applied)
         overrides = sources.overrides.items()
         self.add([Assignment(name, text, Form.OWN_KEY) for name, text in overrides], "override")
 
@@ -105,6 +107,14 @@ class Stack:
         except ConfigError as error:
             self.findings += error.findings
         self.add(assignments, "env file")
+
+    def add_applied(self, applied: Applied) -> None:
+        """Put a model's given values on top of the sources so far, and its defaults beneath."""
+        if defaults := applied.defaults.items():
+            self.add([Assignment(*each, Form.OWN_KEY) for each in defaults], "Settings default")
+            self.overlays.insert(0, self.overlays.pop())
+        if given := applied.given.items():
+            self.add([Assignment(*each, Form.OWN_KEY) for each in given], "Settings")
 
     def add(self, assignments: list[Assignment], source: str) -> None:
         self.overlays.append(Overlay.check(assignments, source, self.target))

@@ -41,7 +41,7 @@ class ConfigPlugin(NannyPlugin):
         if not isinstance(config, Config):
             raise TypeError('pass a Config, such as numbaconf.load(profile="cluster")')
         # As written, so that each worker works out `auto` and `~`.
-        inherited = config.sources.environ.keys() - config.sources.overrides.keys()
+        inherited = config.sources.environ.keys() - config.sources.in_code.keys()
         self._texts = {
             name: binding.origin.text
             for name, binding in config.written.items()

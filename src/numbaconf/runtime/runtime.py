@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from numbaconf.checks.running import frozen, not_applied
 from numbaconf.config.config import Config
 from numbaconf.config.diff import NO_CHANGES, Diff
-from numbaconf.config.exports import Exports, Texts, differences, write
+from numbaconf.config.exports import Applied, Exports, Texts, differences, write
 from numbaconf.config.resolve import as_inherited, resolve
 from numbaconf.config.sources import Contents, Sources, our_variables, users_environment
 from numbaconf.config.warn import warn_of
@@ -111,20 +111,23 @@ class Runtime:
         self,
         profile: str | Sequence[str] | None = None,
         if_files_are: Mapping[str, Contents] | None = None,
+        applied: Applied | None = None,
     ) -> Diff:
         """Read the sources, put them in force, and return what changed.
 
         The watcher passes `if_files_are`, the contents that it saw. If the files have changed again
-        since then, nothing is done.
+        since then, nothing is done. `applied` replaces what an earlier `Settings` gave.
         """
         state = self._state
-        may_be_current = state and profile is None and state.raw_environ == _RAW_ENVIRON
+        is_plain = profile is None and applied is None
+        may_be_current = state and is_plain and state.raw_environ == _RAW_ENVIRON
         may_be_current = may_be_current and not self._compiled_code.is_spoiled
         if state and may_be_current and state.config.sources.files_are_unchanged():
             return NO_CHANGES
 
         def step() -> Diff:
             sources = self.gather().choosing(profile)
+            sources = sources if applied is None else replace(sources, applied=applied)
             if if_files_are not in (None, sources.files):
                 return NO_CHANGES
             plan = self._plan(resolve(sources).runnable())
