@@ -130,6 +130,7 @@ def main():
         sys.exit(system.python(*pytest, *(() if names_tests else system.tests)))
 
     extras = "test" + ",test-triton" * options.triton + ",test-launchers" * options.launchers
+    extras += ",test-types" * options.thorough
     names = [name for name in RELEASES[options.releases] if name >= OLDEST]
     if left_out := sorted({*RELEASES[options.releases]} - {*names}):
         print(f"Numba {', '.join(left_out)} cannot run on this Python, and will not be tested.")

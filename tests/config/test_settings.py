@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pydantic
 import pytest
+import yaml
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from support import write
 
@@ -102,3 +103,41 @@ def test_it_is_a_section_of_an_applications_settings(monkeypatch):
     with pytest.raises(pydantic.ValidationError, match=r"numba\.num_threads"):
         Application(numba={"num_threads": 0})
     assert "opt" in Application.model_json_schema()["$defs"]["Settings"]["properties"]
+
+
+def test_a_profile_can_be_chosen(monkeypatch):
+    write("profiles: {a: {opt: 1, debug: 1}, b: {opt: 2}}")
+    monkeypatch.setenv("NUMBACONF_PROFILE", "b")
+    assert (Settings().opt, Settings(_profile="a").opt, Settings(_profile="").opt) == (2, 1, 3)
+    stacked = Mine(_profile=["a", "b"], debug=False)
+    assert (stacked.opt, stacked.debug) == (2, False)
+    with pytest.raises(numbaconf.ConfigError, match="unknown-profile"):
+        Settings(_profile="c")
+
+
+@pytest.mark.parametrize("text", ["", "modules: {a.b: {fastmath: [nnan, arcp], nogil: true}}"])
+def test_it_hashes_pickles_and_dumps_with_or_without_modules(text):
+    write(text)
+    settings = Settings()
+    same = [
+        numbaconf.load().settings,
+        Settings(modules=settings.modules),
+        pickle.loads(pickle.dumps(settings)),
+        settings.model_copy(deep=True),
+        Settings(**settings.model_dump()),
+        Settings.model_validate_json(settings.model_dump_json()),
+    ]
+    assert {settings, *same} == {settings}
+    assert settings != Settings(modules={"c": {"debug": True}})
+    options = {"a.b": {"fastmath": ("arcp", "nnan"), "nogil": True}} if text else {}
+    assert settings.modules == settings.model_dump()["modules"] == options
+    assert yaml.safe_load(yaml.safe_dump(settings.model_dump()["modules"])).keys() == options.keys()
+    for frozen in (settings.modules, *settings.modules.values()):
+        with pytest.raises(TypeError, match="frozen"):
+            frozen["c"] = {}
+
+
+@pytest.mark.parametrize("mode", ["validation", "serialization"])
+def test_it_has_a_json_schema(mode):
+    modules = Settings.model_json_schema(mode=mode)["properties"]["modules"]
+    assert (modules["type"], modules["default"]) == ("object", {})

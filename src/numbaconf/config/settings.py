@@ -1,14 +1,18 @@
 """`Settings`: the schema as a pydantic-settings model, with our files as a source."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, Self, Unpack
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     Field,
+    PrivateAttr,
     ValidationError,
     create_model,
     model_validator,
@@ -22,25 +26,57 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
+from numbaconf.checks.names import NEWER_SETTING, REMOVED_SETTING
 from numbaconf.checks.retired import RETIRED_SETTINGS
+from numbaconf.config.exports import Applied, Texts
 from numbaconf.config.merged import Merged
+from numbaconf.config.paths import beside
 from numbaconf.config.sources import Sources
 from numbaconf.config.stack import texts_for
 from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_fatal
 from numbaconf.loaders.text import BAD_ENCODING
 from numbaconf.schema.cuda_kinds import Unparsed
-from numbaconf.schema.modules import nested
+from numbaconf.schema.kinds import Invalid, as_written
+from numbaconf.schema.modules import ModuleOptions, flattened, nested
 from numbaconf.schema.numba_fields import NumbaFields
-from numbaconf.schema.registry import BY_KEY, FAMILIES, SECTIONS, SETTINGS, with_defaults
+from numbaconf.schema.own_fields import TRUST
+from numbaconf.schema.registry import BY_KEY, FAMILIES, SECTIONS, SETTINGS, key_of, with_defaults
 from numbaconf.schema.target import Target
 
 if TYPE_CHECKING:  # The same fields that `_model` builds, in a form that type checkers can read.
+    from pydantic._internal._model_construction import ModelMetaclass
 
-    class _Fields(NumbaFields, BaseSettings): ...
+    from numbaconf.schema.keywords import SettingsKeywords
+
+    # Naming the metaclass makes the fields read-only for mypy, and leaves subclasses free.
+    class _Fields(NumbaFields, BaseSettings, metaclass=ModelMetaclass, frozen=True):  # type: ignore[misc]
+        # For a subclass, checkers make up the keywords from the fields.
+        _profile: str | Sequence[str] | None = None
+        _env_file: Any = None
+        _env_prefix: str | None = None
 
 
 class _Section(BaseModel, frozen=True, extra="forbid"): ...
+
+
+class _FrozenDict(dict[str, Any]):
+    """Holds `modules`, so that a model can be hashed and cannot be changed."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("a Settings is frozen; make another with model_copy(update=...)")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+
+def _frozen(modules: ModuleOptions) -> ModuleOptions:
+    return _FrozenDict({name: _FrozenDict(options) for name, options in modules.items()})
 
 
 def _model(section: str, base: type[BaseModel], **more: Any) -> type[BaseModel]:
@@ -53,6 +89,12 @@ def _model(section: str, base: type[BaseModel], **more: Any) -> type[BaseModel]:
         for each in SETTINGS.values()
         if each.section == section
     }
+    if "modules" in fields:
+        annotation, description = fields["modules"][0], BY_KEY["modules"].description
+        fields["modules"] = (
+            Annotated[annotation, AfterValidator(_frozen)],
+            Field(_frozen({}), description=description, validate_default=False),
+        )
     name = f"{section.title()}Settings" if section else "_Fields"
     model = create_model(name, __base__=base, __module__=__name__, **fields, **more)
     globals()[name] = model  # Where pickle will look for it.
@@ -66,19 +108,63 @@ _sections = {
 _model("", BaseSettings, **_sections)
 
 
+@dataclass
+class _Provenance:
+    """Which of a model's values were given to it, and which it read from the usual sources.
+
+    It takes no part in comparisons, so models with the same values are equal.
+    """
+
+    profile: str | Sequence[str] | None = field(default=None, compare=False)
+    given: Texts = field(default_factory=dict, compare=False)  # As written, so `auto` stays so.
+    # All that our source supplied, by dotted key. Any other value came from the program.
+    supplied: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    own_variables: Sequence[str] = field(default=(), compare=False)
+    defaults: Texts = field(default_factory=dict, compare=False)  # Of the model that is in force.
+
+    def without(self, keys: Collection[str]) -> Self:
+        """The same, with nothing known of these top-level fields."""
+        given = {n: text for n, text in self.given.items() if key_of(n).split(".")[0] not in keys}
+        supplied = {k: value for k, value in self.supplied.items() if k.split(".")[0] not in keys}
+        return replace(self, given=given, supplied=supplied)
+
+
+# That of the model which is being made. pydantic-settings shows a source only the model's class.
+_MAKING: ContextVar[_Provenance] = ContextVar("numbaconf_provenance")
+
+
 class Settings(_Fields):
     """Every setting, typed and frozen. `Settings()` reads the sources; keywords win over them."""
 
     model_config = SettingsConfigDict(env_prefix="NUMBA_", frozen=True, hide_input_in_errors=True)
 
-    if not TYPE_CHECKING:  # Type checkers should go on seeing the fields as the keywords.
+    _provenance = PrivateAttr(default_factory=_Provenance)
 
-        def __init__(self, /, **values: Any) -> None:
+    if TYPE_CHECKING:
+
+        def __init__(self, /, **values: Unpack[SettingsKeywords]) -> None: ...
+
+    else:
+
+        def __init__(self, /, *, _profile=None, **values: Any) -> None:
+            provenance = _Provenance(_profile)
+            token = _MAKING.set(provenance)
             try:
                 super().__init__(**values)
             except UnicodeDecodeError as error:  # It holds the whole file, secrets and all.
                 message = f"the dotenv file, or a file of secrets, is not {error.encoding}"
                 raise ConfigError([BAD_ENCODING.found(message, "save it as UTF-8")]) from None
+            finally:
+                _MAKING.reset(token)
+            self._provenance = provenance
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Return a copy, in which the values in `update` count as given."""
+        copy = super().model_copy(update=update, deep=deep)
+        # A section's model is mostly a copy too, so there only what differs counts.
+        keys = [key for key, value in (update or {}).items() if not isinstance(value, BaseModel)]
+        copy._provenance = self._provenance.without(keys)
+        return copy
 
     @classmethod
     def settings_customise_sources(
@@ -131,23 +217,28 @@ class _Source(PydanticBaseSettingsSource):
 
         named = self._dotenv.env_file or ()
         paths = [named] if isinstance(named, str | os.PathLike) else named
-        env_files = filter(os.path.isfile, map(os.path.abspath, map(os.path.expanduser, paths)))
-        sources = Sources.gather(os.environ, env_files=env_files)
-        own = (prefix + key.upper() + "*" for key in self.settings_cls.model_fields.keys() - ours)
-        sources = replace(
-            sources,
-            overrides={
-                **sources.overrides,
-                **self._texts({k: given[k] for k in given if k in ours}),
-            },
-            own_variables=(*sources.own_variables, *own),
-        )
+        whole = (os.path.abspath(os.path.expanduser(each)) for each in paths)
+        env_files = list(filter(os.path.isfile, whole))
+        provenance = _MAKING.get(_Provenance())
+        sources = Sources.gather(os.environ, env_files=env_files).choosing(provenance.profile)
+        own = [prefix + key.upper() + "*" for key in self.settings_cls.model_fields.keys() - ours]
+        texts = self._texts({key: given[key] for key in given if key in ours})
+        # An applied model is left out, since this one may be about to take its place.
+        applied = Applied({}, {}, own)
+        sources = replace(sources, overrides={**sources.overrides, **texts}, applied=applied)
         config = Merged.of(sources).usable()
         # A dump names every field, even those that this release has dropped.
         idle = {s.variable for key, s in BY_KEY.items() if key in given and given[key] == s.default}
         warn_of(each for each in config.findings if each.variable not in idle)
         kept = {key: value for key, value in given.items() if key not in ours or value is not None}
-        return kept | _by_key({name: binding.value for name, binding in config.bindings.items()})
+        supplied = _by_key({name: binding.value for name, binding in config.bindings.items()})
+        unread = (REMOVED_SETTING.name, NEWER_SETTING.name)
+        dropped = idle & {each.variable for each in config.findings if each.rule in unread}
+        texts = {name: text for name, text in texts.items() if name not in dropped}
+        provenance.given = _as_written(config, env_files) | texts
+        provenance.supplied = _flat({key: kept[key] for key in kept if key in ours} | supplied)
+        provenance.own_variables = sorted(each for each in own if prefix == "NUMBA_")
+        return kept | supplied
 
     def _texts(self, keywords: Mapping[str, Any]) -> dict[str, str | None]:
         try:
@@ -162,7 +253,86 @@ def settings_of(config: Merged) -> Settings:
     fields, given = _by_key(config.values), _by_key(config.bindings)
     for name, model in _MODELS.items():
         fields[name] = model.model_construct(set(given.get(name, ())), **fields[name])
-    return Settings.model_construct(set(given), **fields)
+    settings = Settings.model_construct(set(given), **fields)
+    sources, supplied = config.sources, _flat(_set_fields(settings))
+    if sources.is_custom:
+        settings._provenance = _Provenance(None, _as_written(config), supplied)
+    else:
+        texts, defaults, own = sources.applied
+        settings._provenance = _Provenance(sources.chosen_profile, texts, supplied, own, defaults)
+    return settings
+
+
+def to_apply(settings: Settings) -> tuple[Applied, str | Sequence[str] | None]:
+    """Return what a reload must keep of a model, and the profile that the model chose.
+
+    Raises `ConfigError` for a wrong value that pydantic did not check, as in `model_copy()`.
+    """
+    if not isinstance(settings, Settings):
+        raise TypeError(f"pass a numbaconf.Settings, not {type(settings).__name__}")
+    provenance = settings._provenance
+    supplied = provenance.supplied
+    # These came from model_copy(), or from a subclass's validators or further sources.
+    changed = {
+        key: value
+        for key, value in _flat(_set_fields(settings)).items()
+        if key not in supplied or not _is_same(value, supplied[key])
+    }
+    defaults = {**provenance.defaults, **texts_for(_flat(_own_defaults(settings)))}
+    given = {**provenance.given, **texts_for(changed)}
+    return Applied(given, defaults, list(provenance.own_variables)), provenance.profile
+
+
+def _as_written(config: Merged, files: Collection[str] | None = None) -> dict[str, str | None]:
+    """The winning values of these files, or of all sources, with whole paths."""
+    texts: dict[str, str | None] = {}
+    for name, binding in config.written.items():
+        file, text = binding.origin.path, binding.origin.text or ""
+        if name == TRUST or isinstance(binding.value, Unparsed):
+            continue
+        if files is None or str(file) in files:
+            setting = SETTINGS.get(name)
+            texts[name] = beside(file, setting.kind, text) if file and setting else text
+    return texts
+
+
+def _set_fields(settings: Settings) -> dict[str, Any]:
+    """Those that are set, but for a subclass's own. A misspelt update stays, to get its finding."""
+    own = type(settings).model_fields.keys() - _Fields.model_fields.keys()
+    keys = settings.model_fields_set - own
+    return {key: value for key, value in vars(settings).items() if key in keys}
+
+
+def _own_defaults(settings: Settings) -> dict[str, Any]:
+    """The defaults that a subclass gives to our fields."""
+    defaults = {}
+    for key, ours in _Fields.model_fields.items():
+        theirs = type(settings).model_fields[key]
+        if theirs.default != ours.default and not theirs.is_required():
+            data = vars(settings)
+            defaults[key] = theirs.get_default(call_default_factory=True, validated_data=data)
+    return defaults
+
+
+def _flat(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields by dotted key. Of a section's model, only those that are set."""
+    flat: dict[str, Any] = {}
+    for key, value in fields.items():
+        parts = {key: value}
+        if isinstance(value, BaseModel):
+            parts = {f"{key}.{name}": getattr(value, name) for name in value.model_fields_set}
+        elif key in SECTIONS and isinstance(value, Mapping):
+            parts = {f"{key}.{name}": each for name, each in value.items()}
+        elif key == "modules":
+            with suppress(Invalid):  # Left whole, it is `None` or gets its finding.
+                parts = dict(flattened(value))
+        flat |= parts
+    return flat
+
+
+def _is_same(one: object, other: object) -> bool:
+    """Whether two values are equal, even if a subclass has made a list of a tuple."""
+    return one == other or as_written(one) == as_written(other)
 
 
 def _fault(finding: Finding) -> dict[str, Any]:
@@ -177,4 +347,6 @@ def _by_key(values: Mapping[str, Any]) -> dict[str, Any]:
         if name in values and not isinstance(values[name], Unparsed):
             holder = fields.setdefault(setting.section, {}) if setting.section else fields
             holder[setting.key] = values[name]
-    return fields | ({"modules": options} if (options := nested(values)) else {})
+    if (options := nested(values)) or "modules" in fields:
+        fields["modules"] = _frozen(options or fields["modules"])
+    return fields

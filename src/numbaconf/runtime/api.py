@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from numbaconf.config.config import Config
 from numbaconf.config.diff import Diff
@@ -12,18 +12,31 @@ from numbaconf.runtime.block import Block
 from numbaconf.runtime.runtime import RUNTIME
 from numbaconf.runtime.watcher import Watcher
 
+if TYPE_CHECKING:
+    from numbaconf.config.settings import Settings
+    from numbaconf.schema.keywords import OverrideKeywords
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _RUN_LATER = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
 
 
-def reload_config(profile: str | Sequence[str] | None = None) -> Diff:
+def reload_config(
+    profile: str | Sequence[str] | None = None, *, settings: "Settings | None" = None
+) -> Diff:
     """Bring Numba and CUDA up to date with the sources, and return what changed.
 
     `profile` chooses one profile or several, for later reloads too; an empty one chooses none.
+    `settings` puts the values that were given to that model above the environment, until another
+    model is passed. A plain `Settings()` was given none, and so withdraws them.
     Raises `ConfigError`, and changes nothing, if the sources cannot be used.
     """
-    return RUNTIME.reload(profile)
+    if settings is None:
+        return RUNTIME.reload(profile)
+    from numbaconf.config.settings import to_apply  # It loads pydantic, which is slow.
+
+    applied, models_profile = to_apply(settings)
+    return RUNTIME.reload(models_profile if profile is None else profile, applied=applied)
 
 
 def current() -> Config:
@@ -51,7 +64,7 @@ class override:
     `None` stands for a setting's default. Raises `ConfigError` for one that is invalid or frozen.
     """
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, **settings: "Unpack[OverrideKeywords]") -> None:
         self._settings = settings
         self._open: list[Block] = []
 

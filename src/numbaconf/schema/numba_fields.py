@@ -21,7 +21,7 @@ from numbaconf.schema.kinds import (
 )
 from numbaconf.schema.modules import ModuleOptions, PackedOptions
 from numbaconf.schema.own_fields import CacheFields, ThreadFields
-from numbaconf.schema.setting import Facts, Fields, Stage, flag, section, setting
+from numbaconf.schema.setting import Facts, Stage, TopLevelFields, flag, section, setting
 
 ColorScheme = Literal["no_color", "dark_bg", "light_bg", "blue_bg", "jupyter_nb"]
 ThreadingLayer = Literal["default", "safe", "forksafe", "threadsafe", "tbb", "omp", "workqueue"]
@@ -33,7 +33,7 @@ _NUMBA_CUDAS_OWN: Any = Facts(stage=Stage.CUDA_IMPORT, reader="numba-cuda")
 _MLIRS_OWN: Any = Facts(reader="numba-cuda-mlir")
 
 
-class NumbaFields(Fields):
+class NumbaFields(TopLevelFields):
     activate: bool | None = flag(
         "Apply the configuration whenever Numba or a CUDA library is imported. Unset, it is on in "
         "a file that has a key which only numbaconf reads, such as cache: or threads:.",

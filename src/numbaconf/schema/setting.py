@@ -53,9 +53,21 @@ class Facts(TypedDict, total=False):
     reader: Reader
 
 
-@dataclass_transform(kw_only_default=True)
+@dataclass_transform(kw_only_default=True, frozen_default=True)
 class Fields:
-    """The base of a plain class that lists settings, which type checkers take for a model."""
+    """The base of a plain class that lists settings. Type checkers take it for a frozen model."""
+
+
+MYPY = False  # Only mypy takes this to be true.
+if MYPY:
+    # It would refuse each subclass of a frozen `Settings`, since `BaseSettings` is not frozen.
+    @dataclass_transform(kw_only_default=True)
+    class TopLevelFields: ...
+
+else:
+
+    class TopLevelFields(Fields):
+        """The base of the class whose fields `Settings` inherits."""
 
 
 class Family(NamedTuple):
