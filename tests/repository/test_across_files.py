@@ -196,3 +196,44 @@ def test_no_module_of_the_checked_folder_is_run():
     write("debug: 1", FILE)
     assert "No findings" in run(sys.executable, "-m", "numbaconf", "validate", ".").stdout
     assert not os.path.exists("ran")
+
+
+def test_options_by_module_are_checked_each_on_its_own_line():
+    code = """\
+        import numbaconf
+        numbaconf.override(
+            modules={
+                "mysim": {"fastmath": ["nnan", "arcp"], "nogil": chosen, **more},
+                "mysim.a": {
+                    "fastmaths": True,
+                    "error_model": "c",
+                },
+                __name__: {"parallel": False, "paralel": False},
+                "mysim.b": None,
+                "mysim.c": options,
+                "mysim.d": True,
+                "my sim": {"debug": True},
+                **others,
+            }
+        )
+        numbaconf.override(modules=None)
+        numbaconf.override(modules={})
+        numbaconf.override(modules=everything)
+        """
+    write(code, "a.py")
+    assert [(each["line"], each["rule"]) for each in findings(".")] == [
+        (6, "unknown-key"),
+        (7, "invalid-value"),
+        (9, "unknown-key"),
+        (12, "invalid-value"),
+        (13, "unknown-key"),
+    ]
+
+
+def test_the_profile_of_a_model_or_of_get_must_exist():
+    write("profiles: {ci: {debug: 1}}")
+    code = "import numbaconf\nnumbaconf.reload_config(settings=numbaconf.Settings(_profile=%r))"
+    for name, rules in (("ci", []), ("cj", ["unknown-profile"] * 2)):
+        write(code % name, "a.py")
+        write(f"all:\n\tconfig get opt --profile {name}\n", "Makefile")
+        assert rules_in(".") == rules

@@ -18,7 +18,7 @@ _REACH = 300  # How far to look on either side of a name.
 _MENTION = re.compile(NAME)
 _FORWARDS = re.compile(r"(APPTAINER|SINGULARITY)ENV_\Z")  # To a container, without this prefix.
 _PROFILE_OPTION = re.compile(
-    r"(?:--numba-profile|\b(?:numbaconf|config) (?:run|export|show|validate|doctor|watch)\b"
+    r"(?:--numba-profile|\b(?:numbaconf|config) (?:run|export|get|show|validate|doctor|watch)\b"
     r"(?:(?! -- |--config)[^\n;&|]){0,200}? --profile)"
     r"""(?:=|["']?,? +)["']?(\w[\w.,-]*+)(?![$%{]|[^\n;&|]{0,200}--config)"""
 )

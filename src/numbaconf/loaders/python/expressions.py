@@ -21,6 +21,7 @@ from numbaconf.loaders.python.scope import (
 from numbaconf.loaders.shapes import load_shapes
 from numbaconf.loaders.text import TextFile, quoted_like
 from numbaconf.schema.kinds import as_written
+from numbaconf.schema.modules import PREFIX
 from numbaconf.schema.registry import SECTIONS
 from numbaconf.schema.setting import Stage
 
@@ -203,7 +204,9 @@ class Expressions:
             for count in filter(self.scope.counts_cpus, [*node.args, *keywords.values()]):
                 self._thread_count(count, self.span(node)[0])
         elif dotted == "numbaconf.reload_config":
-            self._profiles([*node.args, *keywords.values()])
+            self._profiles([*node.args, *(keywords[k] for k in keywords.keys() & {"profile"})])
+        elif dotted == "numbaconf.Settings" and "_profile" in keywords:
+            self._profiles([keywords["_profile"]])
         elif dotted == "numbaconf.load" and not node.args and keywords.keys() == {"profile"}:
             self._profiles([keywords["profile"]])
 
@@ -235,7 +238,9 @@ class Expressions:
         for key, value in pairs:
             if not key or not (name := text_of(key)):
                 continue
-            if section or name not in SECTIONS:
+            if name == "modules" and not section and isinstance(value, ast.Dict):
+                yield from self._module_options(value)
+            elif section or name not in SECTIONS:
                 given = None
                 with suppress(ValueError, TypeError):
                     given = ast.literal_eval(value)
@@ -243,7 +248,20 @@ class Expressions:
                 place = (self.file, self.span(key)[0] + bool(section), self.span(value)[0])
                 yield Assignment(name, written, Form.OWN_KEY, *place, section=section, loaded=given)
             elif isinstance(value, ast.Dict):
-                yield from self._settings(list(zip(value.keys, value.values, strict=True)), name)
+                yield from self._settings(_pairs(value), name)
+
+    def _module_options(self, modules: ast.Dict) -> Iterator[Assignment]:
+        """Each option under `modules=`, at its own line, even beside one that is computed."""
+        for key, options in _pairs(modules):
+            if key is None:
+                continue
+            name = text_of(key) or "_"  # A computed name's options can be checked all the same.
+            if isinstance(options, ast.Dict):
+                for each in self._settings(_pairs(options), section="modules"):
+                    yield each._replace(name=f"{PREFIX}{name}.{each.name}", section="")
+            elif isinstance(options, ast.Constant) and options.value is not None:
+                given, at = {name: options.value}, self.span(key)[0]
+                yield Assignment("modules", str(given), Form.OWN_KEY, self.file, at, loaded=given)
 
     def _offset(self, line: int, utf8_column: int) -> int:
         if line not in self._character_ends:
@@ -257,6 +275,10 @@ class Expressions:
 
 def _is_name(node: ast.expr) -> bool:
     return _NAME.fullmatch(text_of(node) or "") is not None
+
+
+def _pairs(node: ast.Dict) -> _Pairs:
+    return list(zip(node.keys, node.values, strict=True))
 
 
 def _number(node: ast.expr) -> float | None:
