@@ -85,5 +85,5 @@ def test_explain_gives_the_value_here_or_an_index():
 
 def test_a_diff_of_releases_has_the_settings_that_came_or_went():
     lines = words("diff", "@0.58", "@0.68")
-    assert "NUMBA_USE_RVSDG_FRONTEND: false -> unset (not read by Numba 0.68)" in lines
-    assert "NUMBA_USE_LLVMLITE_MEMORY_MANAGER: unset -> unset (not read by Numba 0.58)" in lines
+    assert "use_rvsdg_frontend: false -> unset (not read by Numba 0.68)" in lines
+    assert "use_llvmlite_memory_manager: unset -> unset (not read by Numba 0.58)" in lines

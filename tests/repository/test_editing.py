@@ -24,7 +24,12 @@ from support import (
     write,
 )
 
+import numbaconf
 from numbaconf.cli.edit import set_key
+from numbaconf.loaders.locations import user_file_path
+from numbaconf.schema.kinds import Flag
+from numbaconf.schema.registry import SETTINGS
+from numbaconf.schema.target import Target
 
 BLOCKS = [
     "# caf\xe9\n",
@@ -170,7 +175,7 @@ def test_init_then_set():
     assert Path(".numba_config.schema.json").read_text() == config("schema").stdout
     assert yaml.safe_load(text) == {
         "activate": True,
-        "cuda": {"visible_devices": "-1"},
+        "cuda": {"visible_devices": []},
         "profiles": {"no": {"num_threads": "auto"}},
     }
     assert findings() == []
@@ -226,7 +231,7 @@ def test_init_writes_through_no_link_out_of_the_tree():
     [
         ("activate", "yes", {"activate": True}),
         ("cache.mode", "off", {"cache": {"mode": "off"}}),
-        ("cache.skip", "a,b.c", {"cache": {"skip": "a,b.c"}}),
+        ("cache.skip", "a,b.c", {"cache": {"skip": ["a", "b.c"]}}),
         ("threads.blas", "auto", {"threads": {"blas": "auto"}}),
         ("NUMBACONF_THREADS_WORKERS", "4", {"threads": {"workers": 4}}),
     ],
@@ -302,3 +307,105 @@ def test_edits_at_the_same_moment_all_land():
     with ThreadPoolExecutor(4) as pool:  # The lock is the system's, so threads meet it too.
         list(pool.map(edit_five_times, "abcd"))
     assert len(yaml.safe_load(Path(FILE).read_text())["profiles"]) == 20
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "line"),
+    [
+        ("boundscheck", "true", "boundscheck: true"),
+        ("boundscheck", "0", "boundscheck: false"),
+        ("cuda.visible_devices", "[0, 1]", "visible_devices: [0, 1]"),
+        ("cuda.visible_devices", "0,1", "visible_devices: [0, 1]"),
+        ("modules.mysim.fastmath", "[nnan, arcp]", "fastmath: [arcp, nnan]"),
+        ("modules.mysim.fastmath", "yes", "fastmath: true"),
+        ("cache.skip", "[no, a.b]", 'skip: ["no", a.b]'),
+        ("cache.read_from", "[~/a, 'b, c', '*']", 'read_from: ["~/a", "b, c", "*"]'),
+        ("cache_dir", "[a]", 'cache_dir: "[a]"'),
+        # Stock Numba reads these from the top level, and only as text.
+        ("cpu_features", "[+avx2, -avx512f]", 'cpu_features: "+avx2,-avx512f"'),
+        ("profiles.ci.cpu_features", "[+avx2, -avx512f]", 'cpu_features: ["+avx2", "-avx512f"]'),
+        ("profiles.ci.force_cuda_cc", "8.6", 'force_cuda_cc: "8.6"'),
+    ],
+)
+def test_set_writes_a_value_as_the_manual_does(key, value, line):
+    for _ in range(2):  # The second time, it replaces its own spelling.
+        assert config("set", key, value).exit_code == 0
+    assert Path(FILE).read_text().splitlines()[-1].strip() == line
+    assert config("validate").exit_code == 0
+
+
+def test_stock_numba_reads_each_switch_that_is_set():
+    target = Target.named(None)
+    stock = (each for each in SETTINGS.values() if each.attribute and each.is_read_by(target))
+    one_of_each = {type(each.kind): each for each in stock if isinstance(each.kind, Flag)}
+    for setting in one_of_each.values():
+        for meant in (True, False):
+            file = write("# Ours.\n")
+            assert config("set", setting.key, meant).exit_code == 0, (setting.key, meant)
+            stored = yaml.safe_load(file.read_text())[setting.key]
+            assert setting.understood(stored, target.release) == meant
+
+
+@pytest.mark.parametrize(
+    ("key", "profile"),
+    [
+        ("profiles.ci.opt", "ci"),
+        ("profiles.py3.12.opt", "py3.12"),
+        ("profiles.ci.cuda.device_max_connections", "ci"),
+        ("profiles.ci.modules.a.b.debug", "ci"),
+    ],
+)
+def test_a_key_may_name_its_profile(key, profile):
+    assert config("set", key, "1").exit_code == 0
+    rest = key.removeprefix(f"profiles.{profile}.")
+    assert config("get", rest, "--profile", profile).stdout in ("1\n", "true\n")
+    assert config("get", key).stdout == config("get", rest, "--profile", profile).stdout
+    assert config("unset", key).exit_code == 0
+    assert config("get", key).stdout == config("get", rest).stdout
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["cache.skip", "[a"],
+        ["cache.skip", "[[a]]"],
+        ["cache.skip", "[a]: b"],
+        ["profiles.ci.opt", "1", "--profile", "other"],
+        ["opt", "1", "--user", "--config", FILE],
+        ["trust", "/data"],
+        ["trust", "/data", "--user", "--profile", "ci"],
+    ],
+)
+def test_bad_usage_of_set_writes_nothing(arguments, tmp_path):
+    assert config("set", *arguments).exit_code == 2
+    assert (os.listdir(), os.listdir(tmp_path)) == ([], ["project"])
+
+
+def test_an_emptied_module_is_left_as_any_heading_is_and_can_be_filled_again():
+    file = write("cache:\n  mode: all\nmodules:\n  librosa:\n    parallel: false\n")
+    for key in ("cache.mode", "modules.librosa.parallel"):
+        assert config("unset", key).exit_code == 0
+    assert (file.read_text(), findings()) == ("cache:\nmodules:\n  librosa:\n", [])
+    assert config("set", "modules.librosa.nogil", "1").exit_code == 0
+    assert file.read_text() == "cache:\nmodules:\n  librosa:\n    nogil: true\n"
+
+
+def test_user_edits_the_users_own_file():
+    own, file = Path(user_file_path()), write("debug: 0\n")
+    assert (config("unset", "opt", "--user").exit_code, own.parent.exists()) == (0, False)
+    assert "activate: true" in config("set", "num_threads", "auto", "--user").stderr
+    assert own.read_text().splitlines() == ["activate: true", 'num_threads: "auto"']
+    assert numbaconf.load().origin("num_threads").source == "user file"
+    assert config("unset", "num_threads", "--user").exit_code == 0
+    assert (own.read_text().strip(), file.read_text()) == ("activate: true", "debug: 0\n")
+
+
+def test_trusting_a_folder_activates_nothing():
+    assert config("set", "trust", "*", "--user").exit_code == 0
+    assert yaml.safe_load(Path(user_file_path()).read_text()) == {"trust": ["*"]}
+    assert "config set --user activate true" in config("set", "opt", "1", "--user").stderr
+
+
+def test_user_needs_a_home(monkeypatch):
+    monkeypatch.setattr("numbaconf.cli.edit.user_file_path", lambda: "")
+    assert (config("set", "opt", "1", "--user").exit_code, os.listdir()) == (2, [])

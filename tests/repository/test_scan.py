@@ -184,10 +184,10 @@ def test_show_marks_what_stock_numba_does_not_get():
 def test_diff_of_files_profiles_and_releases():
     write("opt: '1'\njit_coverage: 1\nprofiles: {ci: {opt: 2}}")
     write("jit_coverage: 1", "other.yaml")
-    assert config("diff", FILE, "other.yaml").stdout == "NUMBA_OPT: 1 -> 3 (default)\n"
-    assert config("diff", ":", ":ci").stdout.startswith("NUMBA_OPT: 1 -> 2")
+    assert config("diff", FILE, "other.yaml").stdout == "opt: 1 -> 3 (default)\n"
+    assert config("diff", ":", ":ci").stdout.startswith("opt: 1 -> 2")
     across = config("diff", "@0.61", "@0.59").stdout
-    assert "NUMBA_JIT_COVERAGE: true -> unset (not read by Numba 0.59)" in across
+    assert "jit_coverage: true -> unset (not read by Numba 0.59)" in across
     assert "old_style -> new_style" in config("diff", "@0.59", "@0.60").stdout
 
 

@@ -167,7 +167,7 @@ def test_config_watch_prints_diffs_and_findings():
             for expected, text in (
                 ("Watching", "opt: 9"),
                 ("invalid-value", "opt: '2'"),
-                ("1 -> 2", ""),
+                ("opt: 1 -> 2", ""),
             ):
                 eventually(lambda: expected in Path("../log").read_text())  # noqa: B023
                 rename_over(write(text, "next"))

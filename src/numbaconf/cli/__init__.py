@@ -19,6 +19,7 @@ _GROUPS = {
     },
     "See what applies": {
         "show": ("show:show", "Show what is set, and where it comes from."),
+        "get": ("get:get", "Print one setting's value, for a script."),
         "profiles": ("show:profiles", "List the profiles, and what each sets."),
         "explain": ("explain:explain", "Describe a setting or a rule, or list them all."),
         "diff": ("diff:diff", "Compare two files, profiles or Numba releases."),

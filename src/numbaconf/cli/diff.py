@@ -9,7 +9,7 @@ import click
 from numbaconf.cli import report
 from numbaconf.cli.options import format_option
 from numbaconf.config.config import Config
-from numbaconf.config.diff import Change
+from numbaconf.config.diff import Change, by_key
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import FILE, PROFILE, Sources, working_directory
 from numbaconf.findings import Origin, quoted
@@ -38,7 +38,7 @@ def diff(sides: tuple[str, str], format: str) -> None:
         rows = [{"variable": each.variable, "old": each.old, "new": each.new} for each in found]
         click.echo(json.dumps({"changes": rows}, indent=2, default=str))
         return
-    click.echo("\n".join(map(str, found)) or "No differences.")
+    click.echo(by_key(found) or "No differences.")
     if old.target != new.target:
         known = {(each.rule, each.variable) for each in old.findings}
         report.print_text(each for each in new.findings if (each.rule, each.variable) not in known)

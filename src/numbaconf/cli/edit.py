@@ -1,12 +1,14 @@
-"""`config init`, `set` and `unset`: commands that write the project's file."""
+"""`config init`, `set` and `unset`: commands that write a configuration file."""
 
 import json
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import click
+import yaml
 
 from numbaconf.checks.files import CheckedFile
 from numbaconf.checks.names import MISREAD_KEY
@@ -17,15 +19,17 @@ from numbaconf.cli.options import complete_key, file_to_edit, gather, numba_opti
 from numbaconf.cli.terminal import note
 from numbaconf.config.sources import Sources, search_path, user_file_path
 from numbaconf.findings import ConfigError, any_fatal, printable, short_path
+from numbaconf.loaders import yaml_nodes
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.config_file import DUPLICATE_KEY, FILE_NAME, load_config, quote
 from numbaconf.loaders.text import MAX_BYTES, REFUSED_FILE, TextFile, refusal
 from numbaconf.repository.edits import CannotEdit, rewrite
-from numbaconf.repository.keys import Keys, with_key, without_key
+from numbaconf.repository.keys import Keys, split_profile, with_key, without_key
 from numbaconf.schema.json_schema import json_schema
 from numbaconf.schema.modules import is_option, split
 from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import find_setting
+from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
 
 _SCHEMA_NAME = ".numba_config.schema.json"
@@ -47,6 +51,9 @@ activate: true
 #   ci: {boundscheck: true}
 """
 
+_NOW_ACTIVE = "The new file has activate: true, so it applies whenever you import Numba."
+_NOT_ACTIVE = "To apply it whenever you import Numba, run config set --user activate true."
+
 _key = click.argument("key", shell_complete=complete_key)
 _profile = click.option("--profile", help="Edit this profile instead of the top level.")
 _config = click.option(
@@ -54,6 +61,7 @@ _config = click.option(
     type=click.Path(dir_okay=False, path_type=Path),
     help="The file, if not the nearest.",
 )
+_user = click.option("--user", is_flag=True, help="Edit your own file, which every project reads.")
 
 
 @click.command()
@@ -96,16 +104,21 @@ def init() -> None:
 @click.argument("value")
 @_profile
 @_config
+@_user
 @numba_option()
 def set_key(
-    key: str, value: str, profile: str | None, config: Path | None, numba: Target | None
+    key: str, value: str, profile: str | None, config: Path | None, user: bool, numba: Target | None
 ) -> None:
     """Write a setting into the file, spelt so that stock Numba reads it.
 
-    A new file also gets activate: true, if it would not apply without that.
+    A list is written as 0,1 or as '[0, 1]'. A new file also gets activate: true, if it would not
+    apply without that.
     """
+    profile, key = _profile_and_key(profile, key)
     target, setting = numba or Target.named(None), find_setting(key)
-    overlay = Overlay.check([Assignment(key, value, Form.OWN_KEY)], "argument", target)
+    is_list = setting and setting.kind.separator and value.lstrip().startswith("[")
+    written = _items(value) if is_list else value
+    overlay = Overlay.check([Assignment(key, written, Form.OWN_KEY)], "argument", target)
     if any_fatal(overlay.findings):
         raise ConfigError(overlay.findings)
     if overlay.findings and not overlay.bindings:
@@ -113,18 +126,23 @@ def set_key(
     if setting is None or setting.variable not in overlay.bindings:
         raise click.UsageError("there is no value to write; config unset removes a setting")
 
-    kind, meant = setting.kind, overlay.bindings[setting.variable].value
-    spelling = quote(kind.stored(meant) if kind.is_portable(value) else value)
-    if setting.key == "activate":
-        spelling = "true" if meant else "false"
-    path, keys = _project_file(config), _keys(setting.dotted_key, profile)
-    is_new = not path.exists()
+    path, keys = _file(config, user), _keys(setting.dotted_key, profile)
+    is_new, is_users = not path.exists(), str(path) == user_file_path()
+    if setting.variable == TRUST and (profile or not is_users):
+        raise click.UsageError("trust counts only at the top of your own file; use --user alone")
+    is_stock = setting.attribute is not None and not profile and not is_users
+    meant = overlay.bindings[setting.variable].value
+    spelling = _spelling(setting, meant, setting.kind.join(written), target if is_stock else None)
+    notes = [f"{short_path(path)}: {'.'.join(keys)}: {spelling}"]
 
     def with_value(file: TextFile) -> TextFile:
         file = with_key(file, keys, spelling)
-        if is_new and load_config(file, Form.KEY).activates is None:
-            file = replace(file, text=f"activate: true{file.newline}{file.text}")
-        found = CheckedFile.check(file, target, str(path) == user_file_path()).findings
+        if setting.variable != TRUST and load_config(file, Form.KEY).activates is None:
+            if is_new:
+                file = replace(file, text=f"activate: true{file.newline}{file.text}")
+            if is_users:
+                notes.append(_NOW_ACTIVE if is_new else _NOT_ACTIVE)
+        found = CheckedFile.check(file, target, is_users).findings
         if past_a_limit := [each for each in found if each.rule == REFUSED_FILE.name]:
             raise CannotEdit(path, past_a_limit[0].message)
         if twice := [each for each in found if each.rule == DUPLICATE_KEY.name]:
@@ -140,20 +158,25 @@ def set_key(
             raise ConfigError(replace(each, path=None, line=None, help=help) for each in ours)
         return file
 
+    if is_users:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     _edit(path, with_value)
     report.print_text(overlay.findings, err=True)
-    note(f"{short_path(path)}: {'.'.join(keys)}: {spelling}")
+    for line in notes:
+        note(line)
 
 
 @click.command("unset")
 @_key
 @_profile
 @_config
-def unset_key(key: str, profile: str | None, config: Path | None) -> None:
+@_user
+def unset_key(key: str, profile: str | None, config: Path | None, user: bool) -> None:
     """Remove a setting, or a key that is none, from the file."""
-    path, setting = _project_file(config), find_setting(key)
+    profile, key = _profile_and_key(profile, key)
+    path, setting = _file(config, user), find_setting(key)
     keys = _keys(setting.dotted_key if setting else key, profile)
-    if _edit(path, lambda file: without_key(file, keys)):
+    if (path.exists() or not user) and _edit(path, lambda file: without_key(file, keys)):
         note(f"{short_path(path)}: removed {'.'.join(keys)}")
     elif (meant := setting_named(key)) is not setting:
         raise click.UsageError(f"write the key with its section, as {meant.dotted_key}")
@@ -161,13 +184,55 @@ def unset_key(key: str, profile: str | None, config: Path | None) -> None:
         note(f"{short_path(path)} does not set {'.'.join(keys)}")
 
 
+def _profile_and_key(chosen: str | None, dotted_key: str) -> tuple[str | None, str]:
+    named, key = split_profile(dotted_key)
+    if chosen and named and chosen != named:
+        raise click.UsageError("the key names one profile and --profile another; keep one")
+    return named or chosen, key
+
+
+def _items(value: str) -> tuple[str, ...]:
+    """Read a list that is written as in the file."""
+    try:
+        [root] = yaml_nodes.compose(TextFile(Path(), value))
+    except (ConfigError, ValueError):
+        root = None
+    items = root.value if isinstance(root, yaml.SequenceNode) else None
+    if items is None or not all(isinstance(each, yaml.ScalarNode) for each in items):
+        raise click.UsageError("write a list as '[a, b]', in quotes that keep it from the shell")
+    return tuple(each.value for each in items)
+
+
+def _spelling(setting: Setting, meant: object, text: str, stock: Target | None) -> str:
+    """Spell a value as YAML. `stock` is the Numba that reads it from the file, if one does."""
+    kind, is_portable = setting.kind, setting.kind.is_portable(text)
+    if isinstance(meant, bool) and (not stock or setting.understood(meant, stock.release) == meant):
+        return str(meant).lower()
+    if type(meant) is tuple and not stock:  # A capability is a named tuple, and no list.
+        items = meant if is_portable else filter(None, text.split(kind.separator))
+        return f"[{', '.join(map(_item, items))}]"
+    return quote(kind.stored(meant) if is_portable else text)
+
+
+def _item(value: object) -> str:
+    text = str(value)
+    is_plain = re.fullmatch(r"[A-Za-z_][\w.-]*", text, re.ASCII) and yaml.safe_load(text) == text
+    return text if is_plain or isinstance(value, int) else quote(text)
+
+
 def _keys(dotted_key: str, profile: str | None) -> Keys:
     keys = ("modules", *split(dotted_key)) if is_option(dotted_key) else dotted_key.split(".")
     return (*(("profiles", profile) if profile else ()), *keys)
 
 
-def _project_file(config: Path | None) -> Path:
-    return file_to_edit(gather(config))
+def _file(config: Path | None, user: bool) -> Path:
+    if not user:
+        return file_to_edit(gather(config))
+    if config:
+        raise click.UsageError("--user and --config each choose the file; keep one")
+    if not (path := user_file_path()):
+        raise click.UsageError("you have no home folder for a file of your own; use --config")
+    return file_to_edit(replace(gather(), project_file=path))
 
 
 def _edit(path: Path, change: Callable[[TextFile], TextFile]) -> bool:

@@ -9,7 +9,7 @@ import click
 from numbaconf.cli import report
 from numbaconf.cli.options import gather, numba_option, source_options
 from numbaconf.cli.terminal import note
-from numbaconf.config.diff import Diff
+from numbaconf.config.diff import NO_CHANGES, by_key
 from numbaconf.config.resolve import resolve
 from numbaconf.findings import any_fatal
 from numbaconf.runtime.watcher import Settling
@@ -39,5 +39,5 @@ def watch(numba: Target | None, interval: float, **selection: Any) -> None:
                 config, shown = resolve(sources, numba), sources
                 report.print_text(config.findings)
                 if not any_fatal(config.findings):
-                    click.echo(Diff(config.changes_from(good.values)))
+                    click.echo(by_key(config.changes_from(good.values)) or NO_CHANGES)
                     good = config

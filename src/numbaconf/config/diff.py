@@ -7,7 +7,7 @@ from typing import Any
 
 from numbaconf.findings import Origin, printable
 from numbaconf.schema.modules import option_setting
-from numbaconf.schema.registry import SETTINGS
+from numbaconf.schema.registry import SETTINGS, key_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +22,7 @@ class Change:
     reason: str | None = None
 
     def __str__(self) -> str:
-        old, new = (display(self.variable, value) for value in (self.old, self.new))
-        note = _note(self) and f" [{_note(self)}]"
-        return printable(f"{self.variable}: {old} -> {new} ({self.origin}){note}")
+        return _line(self.variable, self)
 
 
 class Diff(tuple[Change, ...]):
@@ -51,6 +49,11 @@ class Diff(tuple[Change, ...]):
 NO_CHANGES = Diff()
 
 
+def by_key(changes: Iterable[Change]) -> str:
+    """A line for each change, as commands print it: under the setting's key, not its variable."""
+    return "\n".join(_line(key_of(each.variable), each) for each in changes)
+
+
 def display(variable: str, value: Any) -> str:
     """A setting's value, for people."""
     if value is None:
@@ -74,6 +77,12 @@ def html_table(
     table = "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>" if rows else ""
     body = tags("p", filter(None, [title])) + table + tags("p", notes)
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _line(name: str, change: Change) -> str:
+    old, new = (display(change.variable, value) for value in (change.old, change.new))
+    note = _note(change) and f" [{_note(change)}]"
+    return printable(f"{name}: {old} -> {new} ({change.origin}){note}")
 
 
 def _note(change: Change) -> str:

@@ -143,4 +143,5 @@ def value_span(key: Node, value: Node, text: str) -> tuple[int, int] | None:
         return first, last
     if not getattr(value, "flow_style", False):  # The new value moves up, beside its key.
         first = text.index(":", end(key, text)) + 1
-    return None if re.search("[#&*]", text[first : max(first, last) + 1]) else (first, last)
+    unquoted = re.sub(r'(?<=[ \[])"[^"\\\n]*"', "", text[first : max(first, last) + 1])
+    return None if re.search("[#&*]", unquoted) else (first, last)

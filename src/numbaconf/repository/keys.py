@@ -17,6 +17,16 @@ from numbaconf.schema.registry import SECTIONS, find_setting
 Keys = tuple[str, ...]  # From the top level down, such as ("profiles", "ci", "opt").
 
 
+def split_profile(dotted_key: str) -> tuple[str | None, str]:
+    """The profile that a key such as `profiles.ci.opt` names, if any, and the rest of the key."""
+    heading, *parts = dotted_key.split(".")
+    if heading.lower() != "profiles" or len(parts) < 2:
+        return None, dotted_key
+    # A profile's name may hold a dot, as py3.12 does.
+    splits = [(".".join(parts[:at]), ".".join(parts[at:])) for at in range(1, len(parts))]
+    return next((each for each in splits if find_setting(each[1])), splits[0])
+
+
 def _refusal(file: TextFile, keys: Keys) -> CannotEdit:
     return CannotEdit(
         file.path,
