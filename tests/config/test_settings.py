@@ -137,6 +137,14 @@ def test_it_hashes_pickles_and_dumps_with_or_without_modules(text):
             frozen["c"] = {}
 
 
+def test_a_pickle_from_an_earlier_release_can_be_used():
+    state = Settings(opt=1).__getstate__() | {"__pydantic_private__": None}
+    del state["__dict__"]["modules"]
+    loaded = Settings.__new__(Settings)
+    loaded.__setstate__(state)
+    assert loaded.model_copy(update={"debug": False}) == Settings(opt=1)
+
+
 @pytest.mark.parametrize("mode", ["validation", "serialization"])
 def test_it_has_a_json_schema(mode):
     modules = Settings.model_json_schema(mode=mode)["properties"]["modules"]

@@ -158,6 +158,13 @@ class Settings(_Fields):
                 _MAKING.reset(token)
             self._provenance = provenance
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """Load a pickle, even from a release that had neither `modules` nor a provenance."""
+        super().__setstate__(state)
+        vars(self).setdefault("modules", _frozen({}))
+        private = {"_provenance": _Provenance(), **(self.__pydantic_private__ or {})}
+        object.__setattr__(self, "__pydantic_private__", private)
+
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """Return a copy, in which the values in `update` count as given."""
         copy = super().model_copy(update=update, deep=deep)
