@@ -30,6 +30,10 @@ class Prefixed(Settings):
     model_config = SettingsConfigDict(env_prefix="MY_")
 
 
+class Listed(Settings):
+    debug_print_after: list[str]
+
+
 class Capped(Settings):
     @pydantic.field_validator("opt")
     @classmethod
@@ -52,6 +56,7 @@ CHECKED, GPU = {"NUMBA_BOUNDSCHECK": "True"}, {"CUDA_VISIBLE_DEVICES": "1"}
     [
         (Settings, {}),
         (Mine, {}),
+        (Listed, {}),
         (lambda: load().settings, {}),
         (lambda: Application().numba, {}),
         (lambda: Settings(opt=1), {"NUMBA_OPT": "1"}),  # As the file has it, and still given.
@@ -80,7 +85,12 @@ CHECKED, GPU = {"NUMBA_BOUNDSCHECK": "True"}, {"CUDA_VISIBLE_DEVICES": "1"}
     ],
 )
 def test_what_counts_as_given(make, given, monkeypatch):
-    write("opt: '1'\ncuda: {launch_blocking: true}\nmodules: {a: {nogil: true}}")
+    write("""
+        opt: '1'
+        debug_print_after: all
+        cuda: {launch_blocking: true}
+        modules: {a: {nogil: true}}
+        """)
     write("NUMBA_BOUNDSCHECK=True\nNUMBA_SHOW_HELP=0", "a.env")
     write("", "empty.yaml")
     monkeypatch.setenv("NUMBA_SHOW_HELP", "1")
@@ -96,6 +106,12 @@ def with_section_copied(settings, **update):
 def test_a_path_from_another_file_stays_beside_it():
     given = to_apply(load(write("cache_dir: jit", "sub/a.yaml")).settings)[0].given
     assert given == {"NUMBA_CACHE_DIR": os.path.abspath("sub/jit")}
+
+
+@pytest.mark.filterwarnings("ignore:warning.surprising-value")
+def test_what_only_the_environment_may_say_is_left_to_it():
+    environ = {"NUMBACONF_TRUST": "*", "CUDA_VISIBLE_DEVICES": "a platform's own"}
+    assert to_apply(load(environ=environ).settings)[0].given == {}
 
 
 @pytest.mark.parametrize("update", [{"opt": 9}, {"boundschek": True}, {"modules": 1}])

@@ -26,10 +26,10 @@ from numbaconf.loaders.text import MAX_BYTES, REFUSED_FILE, TextFile, refusal
 from numbaconf.repository.edits import CannotEdit, rewrite
 from numbaconf.repository.keys import Keys, split_profile, with_key, without_key
 from numbaconf.schema.json_schema import json_schema
+from numbaconf.schema.kinds import Kind
 from numbaconf.schema.modules import is_option, split
 from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import find_setting
-from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
 
 _SCHEMA_NAME = ".numba_config.schema.json"
@@ -132,7 +132,7 @@ def set_key(
         raise click.UsageError("trust counts only at the top of your own file; use --user alone")
     is_stock = setting.attribute is not None and not profile and not is_users
     meant = overlay.bindings[setting.variable].value
-    spelling = _spelling(setting, meant, setting.kind.join(written), target if is_stock else None)
+    spelling = _spelling(setting.kind, meant, setting.kind.join(written), is_stock)
     notes = [f"{short_path(path)}: {'.'.join(keys)}: {spelling}"]
 
     def with_value(file: TextFile) -> TextFile:
@@ -203,12 +203,12 @@ def _items(value: str) -> tuple[str, ...]:
     return tuple(each.value for each in items)
 
 
-def _spelling(setting: Setting, meant: object, text: str, stock: Target | None) -> str:
-    """Spell a value as YAML. `stock` is the Numba that reads it from the file, if one does."""
-    kind, is_portable = setting.kind, setting.kind.is_portable(text)
-    if isinstance(meant, bool) and (not stock or setting.understood(meant, stock.release) == meant):
+def _spelling(kind: Kind, meant: object, text: str, is_stock: bool) -> str:
+    """Spell a value as YAML. Where stock Numba is its reader, a list must be text."""
+    is_portable = kind.is_portable(text)
+    if isinstance(meant, bool):
         return str(meant).lower()
-    if type(meant) is tuple and not stock:  # A capability is a named tuple, and no list.
+    if type(meant) is tuple and not is_stock:  # A capability is a named tuple, and no list.
         items = meant if is_portable else filter(None, text.split(kind.separator))
         return f"[{', '.join(map(_item, items))}]"
     return quote(kind.stored(meant) if is_portable else text)

@@ -296,7 +296,7 @@ def _as_written(config: Merged, files: Collection[str] | None = None) -> dict[st
     for name, binding in config.written.items():
         file, text = binding.origin.path, binding.origin.text or ""
         if name == TRUST or isinstance(binding.value, Unparsed):
-            continue
+            continue  # They would be refused anywhere but where they are.
         if files is None or str(file) in files:
             setting = SETTINGS.get(name)
             texts[name] = beside(file, setting.kind, text) if file and setting else text
