@@ -11,6 +11,7 @@ from numbaconf.cache.keys.fingerprint import digest_of
 from numbaconf.cache.lookup import Lookup, guarded, write_entry
 from numbaconf.cache.policy import Policy
 from numbaconf.cache.serialize.machine_code import Library
+from numbaconf.cache.speedups.lazy_code import emit
 from numbaconf.patching.events import NEVER_ASKED
 from numbaconf.patching.provenance import is_numbas
 
@@ -53,6 +54,8 @@ class FunctionCache:
         )
 
         def save(library: Any) -> None:
+            library._ensure_finalized()
+            emit(library)
             with guarded(self.policy):
                 write_entry(self.policy, address, {}, pickle.dumps(Library.of(library)))
 

@@ -6,7 +6,7 @@ from types import ModuleType
 from numbaconf.cache.cuda import slots
 from numbaconf.cache.cuda.kernel_cache import KernelCache
 from numbaconf.cache.policy import Policy
-from numbaconf.patching.table import CACHE
+from numbaconf.patching.table import CACHE, SPEEDUPS
 from numbaconf.startup import HOOK, without_collections
 
 
@@ -16,7 +16,7 @@ def install(policy: Policy) -> None:
     slots.install(kernels)
 
     def take_over(_module: ModuleType) -> None:
-        if policy.fits_numba() and CACHE.is_supported:
+        if policy.fits_numba() and CACHE.is_supported and SPEEDUPS.is_supported:
             with policy.containing_faults():
                 from numbaconf.cache.function_cache import FunctionCache
                 from numbaconf.cache.hooks.installation import install  # These import Numba.

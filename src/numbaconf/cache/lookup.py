@@ -27,6 +27,7 @@ from numbaconf.cache.options import Outcome
 from numbaconf.cache.policy import Policy
 from numbaconf.cache.serialize import machine_code
 from numbaconf.cache.serialize.pickling import Known
+from numbaconf.cache.speedups.lazy_code import code_of
 from numbaconf.cache.storage import locks
 from numbaconf.cache.storage.store import KEY_LENGTH, Address, Store
 from numbaconf.patching.events import NEVER_ASKED, format_signature
@@ -224,6 +225,7 @@ class Lookup:
         note_symbols(result)
         self._register(result, record, manifest)
         self._build.address, self._build.change = address, None
+        keep_late_code(self._policy, address, result.library)
         self._build.loaded_as = compilers.split_signature(self._signature)
         if not self._frame.is_numbas:
             inlined = (each.function for each in record.expected if isinstance(each, Source))
@@ -315,6 +317,7 @@ class Lookup:
             header = header_for(self.key, format_signature(self._signature))
             write_entry(self._policy, address, header, pickle.dumps((manifest, code)))
             self._build.address = address
+            keep_late_code(self._policy, address, result.library)
             return record.callees
 
         self._register(result, record, manifest)
@@ -353,6 +356,33 @@ def guarded(policy: Policy, build: Build | None = None) -> Iterator[None]:
             build.refusal = error.with_traceback(None)
     except Exception as error:
         policy.fault(error)
+
+
+def keep_late_code(policy: Policy, address: Address, library: Any) -> None:
+    """If an entry has no object code yet, keep that beside it once Python has needed it."""
+    code = code_of(library)
+    stored = library.stored if isinstance(library, machine_code.LoadedLibrary) else None
+    if code.put is None or (stored and stored.object_code):
+        return
+    # Its symbols tell it from another compile of the same function.
+    key = digest_of(ascii((address.key, code.symbols.own)))
+    address = address._replace(function=digest_of(f"code {address.function}"), key=key)
+
+    def find() -> Any:
+        for store in policy.options.stores:
+            with guarded(policy):
+                if entry := store.read(address):
+                    code.listeners.clear()
+                    return pickle.loads(entry[1])
+        return None
+
+    def save() -> None:
+        if policy.mode not in (None, "off"):
+            with guarded(policy):
+                write_entry(policy, address, {}, pickle.dumps(machine_code.Library.of(library)))
+
+    library.find_emitted = find
+    code.listeners.append(save)
 
 
 def write_entry(policy: Policy, address: Address, header: dict[str, Any], payload: bytes) -> None:

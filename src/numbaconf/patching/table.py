@@ -403,6 +403,48 @@ CACHE = Feature(
         "numba.parfors.parfor": "sequential_parfor_lowering",
     },
 )
+_CODEGEN = f"{_CORE}.codegen"
+SPEEDUPS = Feature(
+    "the cache's speed-ups",
+    "Numba's own cache stays in charge",
+    Patch(
+        "finalize",
+        _CODEGEN,
+        "JITCodeLibrary._finalize_final_module",
+        "JITCodeLibrary._finalize_specific",
+    ),
+    Patch(
+        "module_for_linking",
+        _CODEGEN,
+        "CPUCodeLibrary._get_module_for_linking",
+        "CodeLibrary._ensure_finalized",
+    ),
+    Patch("with_code", _CODEGEN, "JITCodeLibrary.get_pointer_to_function"),
+    Patch("with_code", _CODEGEN, "JITCodeLibrary._get_compiled_object"),
+    Patch("set_environment", _CODEGEN, "JITCPUCodegen.set_env", "RuntimeLinker._unresolved"),
+    Patch("use_llvm", _CODEGEN, "CPUCodeLibrary.finalize"),
+    Patch("use_llvm", _CODEGEN, "CPUCodeLibrary.add_ir_module"),
+    Patch(
+        "optimize_definitions",
+        _CODEGEN,
+        "CPUCodeLibrary._optimize_functions",
+        "CPUCodegen._data_layout",
+        since=(0, 62),
+    ),
+    Patch("note_fastmath", f"{_CORE}.cpu", "CPUContext.post_lowering"),
+    Patch("make_entry_point", f"{_CORE}.cpu", "CPUContext.get_executable", "CPUContext._defns"),
+    Patch("create_wrapper", f"{_CORE}.cpu", "CPUContext.create_cpython_wrapper"),
+    Patch("create_wrapper", f"{_CORE}.cpu", "CPUContext.create_cfunc_wrapper"),
+    Patch(
+        "jit_for_overloads",
+        f"{_CORE}.typing.templates",
+        "_OverloadFunctionTemplate._get_jit_decorator",
+    ),
+    needs={
+        "llvmlite.binding.ffi": "lib._lock._lock lib._lock._cblist ObjectRef._owned",
+        f"{_CORE}.typeinfer": "_temporary_dispatcher_map",
+    },
+)
 KERNEL_CACHE = Feature(
     "the cache of kernels",
     "kernels are compiled on each start",
@@ -457,6 +499,7 @@ OF_NUMBA = (
     *(NUMBAS_PARSING, COMPILER_LOCK, STAGES, THREAD_POOL, PYTHON_UFUNCS, OPENMP_START, COMPILES),
     *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, FIRST_DECORATION, VARIANTS, CACHE),
     MODULE_OPTIONS,
+    SPEEDUPS,
     *(
         INDEX_KEYS[f"{_CORE}.caching"],
         SNAPSHOTS[_INTERPRETERS[0]],

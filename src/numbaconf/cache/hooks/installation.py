@@ -26,6 +26,7 @@ from numbaconf.cache.hooks import (
 from numbaconf.cache.hooks.containment import contain, fault_listeners, record
 from numbaconf.cache.hooks.slots import Handler, slot_property
 from numbaconf.cache.serialize import constants
+from numbaconf.cache.speedups import installation as speedups
 from numbaconf.patching.feature import Feature, Hook
 from numbaconf.patching.symbols import scatter_symbols
 from numbaconf.patching.table import CACHE
@@ -42,6 +43,7 @@ def install(handler: Handler) -> None:
     hooks["unpickle"] = constants.unpickle
     with global_compiler_lock:
         scatter_symbols(bytecode)
+        speedups.install(handler.is_in_charge)
         CACHE.install(hooks)
 
 

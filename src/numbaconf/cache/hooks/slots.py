@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from numba.core import caching, registry
+from numba.core import caching, registry, typeinfer
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
 from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 
 from numbaconf.cache.frames import FRAMES, Frame, run_in
 from numbaconf.cache.keys.compilers import Compiler
 from numbaconf.cache.policy import RECOMPILING
+from numbaconf.cache.speedups.entry_points import make_ready
+from numbaconf.cache.speedups.waste import with_few_collections
 from numbaconf.patching.exceptions import tolerating
 
 Saver = Callable[[Any], None]  # Takes what was compiled after a miss.
@@ -93,6 +96,8 @@ class Slot:
         return self._handler.look_up(self, signature, frame) if frame else None
 
     def save_overload(self, _signature: Any, result: Any) -> None:
+        if _is_for_python(self._owner):  # Before it is stored, so that its entry has the code.
+            make_ready(result.entry_point)
         if (frame := self._frame()) and frame.on_compiled:
             frame.on_compiled(result)
 
@@ -132,4 +137,15 @@ def enable_caching(handler: Handler, original: Any, owner: Any) -> None:
 def compile_in_frame(_handler: Handler, original: Any, owner: Any, *args: Any, **kws: Any) -> Any:
     """Give a dispatcher's compile a frame, in which its slot then looks it up."""
     with global_compiler_lock._lock:  # An interrupt could leak Numba's wrapper of the lock.
-        return run_in(Frame(owner), original, owner, *args, **kws)
+        if FRAMES.stack:
+            return run_in(Frame(owner), original, owner, *args, **kws)
+        returned = with_few_collections(run_in, Frame(owner), original, owner, *args, **kws)
+        if _is_for_python(owner):
+            make_ready(returned)
+        return returned
+
+
+def _is_for_python(owner: Any) -> bool:
+    """Whether a compile was asked for by a call or by the program, and not by a caller or `jit`."""
+    is_decorating = owner in typeinfer._temporary_dispatcher_map.values()
+    return isinstance(owner, Dispatcher) and len(FRAMES.stack) <= 1 and not is_decorating

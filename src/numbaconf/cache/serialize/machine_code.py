@@ -2,7 +2,7 @@
 
 import copy
 import ctypes
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, singledispatch
 from inspect import isgeneratorfunction
 from types import FunctionType
@@ -16,6 +16,7 @@ from numba.core.runtime import rtsys
 from numba.np.ufunc.parallel import _launch_threads
 
 from numbaconf.cache.errors import Uncacheable, Unusable
+from numbaconf.cache.speedups.lazy_code import Symbols, code_of, is_promised, promise, put_module
 
 _UNRESOLVED = RuntimeLinker.PREFIX
 _NEED_THREADS = {
@@ -37,11 +38,11 @@ class Library(NamedTuple):
     """Machine code, and what it needs from the process that loads it."""
 
     name: str
-    object_code: bytes
-    bitcode: bytes  # For callers to inline.
-    defined: list[str]  # The symbols that it gives the process.
+    object_code: bytes  # Empty until Python has needed it.
+    bitcode: bytes  # For callers to inline and, until then, to emit the object code from.
+    symbols: Symbols
     needed: list[str]
-    is_recursive: bool
+    has_fastmath: bool
 
     @classmethod
     def of(cls, library: Any) -> "Library":
@@ -51,15 +52,17 @@ class Library(NamedTuple):
                 "its code holds an address, as of a C function, a jitted function that it passes "
                 "on, a jitclass or a very large array"
             )
-        defined: set[str] = set()
-        declared: set[str] = set()
-        for each in (*library._final_module.functions, *library._final_module.global_variables):
-            (declared if each.is_declaration else defined).add(each.name)
-        recursive = {name for name in declared if name.startswith(_UNRESOLVED)}
-        partners = {name.removeprefix(_UNRESOLVED) for name in recursive} - defined - declared
-        needed = partners | set(filter(_is_defined, declared - recursive))
-        name, _, code = library.serialize_using_object_code()
-        stored = cls(name, code[0], code[1], sorted(defined), sorted(needed), bool(recursive))
+        code = code_of(library)
+        symbols = code.symbols
+        recursive = {name for name in symbols.declared if name.startswith(_UNRESOLVED)}
+        partners = {name.removeprefix(_UNRESOLVED) for name in recursive}
+        needed = partners - {*symbols.defined, *symbols.declared}
+        needed |= set(filter(_is_defined, {*symbols.declared} - recursive))
+        if code.put:
+            parts = b"", library._final_module.as_bitcode()
+        else:
+            parts = library.serialize_using_object_code()[2]
+        stored = cls(library.name, *parts, symbols, sorted(needed), code.has_fastmath)
         stored._is_linked_as_before()
         return stored
 
@@ -72,15 +75,7 @@ class Library(NamedTuple):
                 raise Unusable(f"it needs the symbol {name}, which is not loaded yet")
         if not self._is_linked_as_before():
             raise Unusable("its code is already in use, and a symbol that it needs has moved")
-        codegen = _context().codegen()
-        # A recursive call goes through a pointer, which Numba fills in only after a compile.
-        linker = codegen._rtlinker
-        if self.is_recursive:
-            linker.scan_unresolved_symbols(llvm.parse_bitcode(self.bitcode), codegen._engine)
-        library = _LoadedLibrary(codegen, self)
-        codegen._engine._defined_symbols.update(self.defined)
-        linker._defined.update(self.defined)
-        linker.resolve(codegen._engine)
+        library = LoadedLibrary(_context().codegen(), self)
         if needs_threads:  # For Numba's own cache, should it store a caller.
             library._reload_init = {_launch_threads}
         return library
@@ -90,34 +85,57 @@ class Library(NamedTuple):
 
         A second copy of the code shares its parallel loops with the first, links and all.
         """
+        if self.symbols.can_wait:
+            return True
         addresses = list(map(llvm.address_of_symbol, self.needed))
         return _ADDRESSES.setdefault(hash(self.object_code), addresses) == addresses
 
 
-class _LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """A library whose object code is in the process, and whose bitcode is parsed only on demand.
-
-    Parsing is most of the cost of a load, and only a compile that links it in has any use for it.
-    """
+class LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A library from an entry. Its bitcode is parsed, and its code put in place, only on demand."""
 
     def __init__(self, codegen: Any, stored: Library) -> None:
         CodeLibrary.__init__(self, codegen, stored.name)  # Its subclass makes an empty module.
         self._linking_libraries: list[Any] = []
-        self._stored, self._finalized = stored, True
-        # Not through LLVM's object cache, as Numba does. That calls back into Python, where an
-        # interrupt is lost, and LLVM goes on without the code.
-        self._object_file = llvm.ObjectFileRef.from_data(stored.object_code)
-        codegen._engine._ee.add_object_file(self._object_file)
-        codegen._engine.finalize_object()
+        self.stored, self._finalized = stored, True
+        # Looks for the same library with object code, which another process may have added.
+        self.find_emitted: Callable[[], Library | None] = lambda: None
+        code_of(self).has_fastmath = stored.has_fastmath
+        promise(self, stored.symbols, self._put, may_wait=True)
 
     @cached_property
     def _shared_module(self) -> Any:
-        return llvm.parse_bitcode(self._stored.bitcode)
+        """What callers link. `None` has Numba derive it from the final module."""
+        stored = self._emitted() if self.stored.has_fastmath else self.stored
+        return llvm.parse_bitcode(stored.bitcode) if stored.object_code else None
 
     @cached_property
     def _final_module(self) -> Any:
         """What `inspect_llvm()` and `inspect_asm()` show."""
-        return self._shared_module
+        return llvm.parse_bitcode(self.stored.bitcode)
+
+    def _emitted(self) -> Library:
+        if not self.stored.object_code:
+            self.stored = self.find_emitted() or self.stored
+        return self.stored
+
+    def _put(self) -> None:
+        stored, engine, linker = self._emitted(), self.codegen._engine, self.codegen._rtlinker
+        if not stored.object_code:
+            self.enable_object_caching()
+            return put_module(self)
+        # A recursive call goes through a pointer, which Numba fills in only after a compile.
+        if any(name.startswith(_UNRESOLVED) for name in stored.symbols.declared):
+            linker.scan_unresolved_symbols(self._final_module, engine)
+        # Not through LLVM's object cache, as Numba does. That calls back into Python, where an
+        # interrupt is lost, and LLVM goes on without the code.
+        self._object_file = llvm.ObjectFileRef.from_data(stored.object_code)
+        engine._ee.add_object_file(self._object_file)
+        engine.finalize_object()
+        engine._defined_symbols.update(stored.symbols.defined)
+        linker._defined.update(stored.symbols.defined)
+        linker.resolve(engine)
+        return None
 
 
 class Function(NamedTuple):
@@ -135,7 +153,7 @@ class Function(NamedTuple):
         if not all(each.can_cache for each in result.lifted):
             raise Uncacheable("its loops are compiled as it runs, in object mode")
         library = Library.of(result.library)
-        others = filter(None, map(environment.lookup_environment, library.defined))
+        others = filter(None, map(environment.lookup_environment, library.symbols.defined))
         returned = result.signature.return_type
         is_generator = returned in _context()._generators
         return cls(
@@ -217,8 +235,10 @@ def objects_linked_by(result: Any) -> tuple[Any, ...] | None:
 
 def _is_set(env: Any) -> bool:
     """Whether loaded code has been told where an environment of this name is."""
+    if is_promised(env.env_name):
+        return True
     address = _context().codegen()._engine.get_global_value_address(env.env_name)
-    return bool(ctypes.c_void_p.from_address(address).value)
+    return bool(address and ctypes.c_void_p.from_address(address).value)
 
 
 def _is_a_fixed_dtype(value: object) -> bool:
@@ -232,6 +252,5 @@ def _context() -> Any:
 
 def _is_defined(symbol: str) -> bool:
     """Whether this process has a symbol. LLVM ends it if given code that needs one it has not."""
-    return bool(
-        _context().codegen()._engine.is_symbol_defined(symbol) or llvm.address_of_symbol(symbol)
-    )
+    is_ours = is_promised(symbol) or _context().codegen()._engine.is_symbol_defined(symbol)
+    return bool(is_ours or llvm.address_of_symbol(symbol))
