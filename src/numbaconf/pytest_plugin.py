@@ -1,4 +1,4 @@
-"""The pytest plugin. Until it is used, it imports none of the rest of numbaconf."""
+"""The pytest plugin. Where nothing asks for numbaconf, it imports no more than the first look."""
 
 from __future__ import annotations  # pytest 6 lacks the classes that we name.
 
@@ -41,9 +41,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
-    if config.getoption("numba_profile") or _profile_in_environment():
-        return [f"numbaconf: profile {repr(os.environ[_PROFILE])[1:-1]}"]
-    return []
+    is_named = config.getoption("numba_profile") or _profile_in_environment()
+    named = [f"{repr(os.environ[_PROFILE])[1:-1]}, chosen by name"] if is_named else []
+    return [f"numbaconf: profile {each}" for each in (*_chosen_by_when(bool(is_named)), *named)]
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
@@ -79,6 +79,26 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
 def _compilations() -> list[numbaconf.Compilation]:
     """What this process has compiled or loaded, without importing anything to find out."""
     return numbaconf.compilations() if "numbaconf.runtime.compilations" in sys.modules else []
+
+
+def _chosen_by_when(is_applied: bool) -> list[str]:
+    """Each profile that `when:` turns on as Numba is imported, with the reason."""
+    from numbaconf.runtime.first_look import may_be_asked
+
+    if not may_be_asked():
+        return []
+    from numbaconf.config.activation import activation
+    from numbaconf.config.resolve import resolve
+    from numbaconf.config.sources import Sources
+    from numbaconf.config.stack import BY_NAME
+    from numbaconf.findings import printable
+
+    sources = Sources.gather(os.environ)
+    if not (is_applied or activation(sources, os.environ).is_on):
+        return []
+    verdicts = resolve(sources).profiles.items()
+    on = {name: each.reason for name, each in verdicts if each.is_on and each != BY_NAME}
+    return [printable(f"{name}, since {reason}") for name, reason in on.items()]
 
 
 def _profile_in_environment() -> bool:

@@ -86,6 +86,9 @@ TRIGGERS = {
     "late-assignment": in_file(all_rules()["late-assignment"].example, name="a.py"),
     "lost-backslash": in_file(all_rules()["lost-backslash"].example, name="a.sh"),
     "misnamed-file": in_file("", name=".numba_config.yml"),
+    "misplaced-setting": lambda: (
+        write("[tool.numbaconf]\ndebug = 1", "pyproject.toml") and config("export").stderr
+    ),
     "missing-device": on_node("cuda: {visible_devices: 1}"),
     "missing-name": on_node("", missing_names={"the cache": ["numba.core.types._name"]}),
     "missing-package": lambda: write("cuda_use_nvidia_binding: 1") and rules_in(),
@@ -102,6 +105,7 @@ TRIGGERS = {
     "unknown-variable": lambda: rules_in(NUMBA_DISABLE_CACHE="1"),
     "unreadable-file": lambda: rules_in(NUMBACONF_FILE="missing.yaml"),
     "unsafe-thread-count": in_file(all_rules()["unsafe-thread-count"].example, name="a.py"),
+    "unset-variable": lambda: write("cache_dir: ${NO_SUCH_NAME}") and rules_in(),
     "unsupported-capability": on_node("force_cuda_cc: '9.0'"),
     "unsupported-cpu": on_node("cpu_features: +avx512f"),
     "untrusted-path": in_shared_folder,

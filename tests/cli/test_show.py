@@ -48,7 +48,8 @@ def test_profiles_stack_and_the_later_wins(arguments, environ, expected):
 
 def test_the_profiles_are_listed():
     write(FILE)
-    assert words("profiles", "--profile", "fast") == ["ci opt: 2, debug: 1", "fast * opt: 3"]
+    listed = ["ci opt: 2, debug: 1", "fast * opt: 3", "on, since it is chosen by name"]
+    assert words("profiles", "--profile", "fast") == listed
     assert "Profiles: ci, fast." in words("show")
     assert "'cj'" in config("show", "--profile", "ci,cj").stderr
 

@@ -21,6 +21,7 @@ class Binding(NamedTuple):
     native: bool = False  # Whether stock Numba or CUDA gets it right without us.
     level: int = 0  # The rank of its source; those of one source share it.
     is_pin: bool = False  # No one wrote it: it only holds a frozen default in place.
+    template: str | tuple[str, ...] = ""  # As the file has it, if that is with ${NAME}.
 
     @property
     def place(self) -> Place:

@@ -1,15 +1,18 @@
 """Judges a file as a whole: its name, its profiles, and the comments that silence findings."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from numbaconf.checks.bindings import when_merged
+from numbaconf.checks.names import MISREAD_KEY
 from numbaconf.checks.overlay import Overlay, merge
 from numbaconf.checks.unknown_names import likely_setting
+from numbaconf.checks.values import MISREAD_VALUE
 from numbaconf.findings import RULES, Finding, Impact, Place, Rule, any_ends_reading, quoted
 from numbaconf.loaders.assignment import Form
 from numbaconf.loaders.config_file import FILE_NAME, load_config
@@ -17,6 +20,9 @@ from numbaconf.loaders.text import TextFile
 from numbaconf.schema.mistaken_names import mistake_in
 from numbaconf.schema.registry import SECTIONS
 from numbaconf.schema.target import Target
+
+if TYPE_CHECKING:
+    from numbaconf.loaders.conditions import Condition
 
 MISNAMED_FILE = Rule(
     "misnamed-file",
@@ -32,6 +38,14 @@ UNTRUSTED_PATH = Rule(
     "a file names. Settings can name code to load, so it is not used.",
     "A `.numba_config.yaml` that someone else has left in `/tmp`.",
     "If you trust its owner, list it in NUMBACONF_TRUST, or under `trust:` in your own file.",
+)
+MISPLACED_SETTING = Rule(
+    "misplaced-setting",
+    Impact.DOUBT,
+    "`[tool.numbaconf]` in pyproject.toml has a setting. That table holds only the options of "
+    "`config validate`, so the setting does nothing.",
+    "`boundscheck = true` under `[tool.numbaconf]`.",
+    "Move it to `.numba_config.yaml`.",
 )
 UNKNOWN_PROFILE = Rule(
     "unknown-profile",
@@ -60,24 +74,50 @@ class CheckedFile(NamedTuple):
     top: Overlay
     profiles: dict[str, Overlay]
     findings: list[Finding]
+    conditions: "dict[str, Condition]"
 
     @classmethod
-    def check(cls, file: TextFile, target: Target, is_users: bool = False) -> "CheckedFile":
-        document = load_config(file, Form.OWN_KEY if is_users else Form.KEY)
-        top = Overlay.check(
-            document.assignments, "user file" if is_users else "project file", target
-        )
-        profiles = {
-            name: Overlay.check(assignments, f"profile {name}", target)
-            for name, assignments in document.profiles.items()
-        }
-        found = [each for overlay in (top, *profiles.values()) for each in overlay.findings]
-        return cls(file, top, profiles, document.findings + found)
+    def check(
+        cls, file: TextFile, target: Target, is_users: bool = False, is_extended: bool = False
+    ) -> "CheckedFile":
+        document = load_config(file, Form.OWN_KEY if is_users or is_extended else Form.KEY)
+        source = "extended file" if is_extended else "user file" if is_users else "project file"
+        top = Overlay.check(document.assignments, source, target)
+        found = list(map(_though_applied, top.findings) if document.activates else top.findings)
+        profiles = {}
+        for name, assignments in document.profiles.items():
+            judged = profiles[name] = Overlay.check(assignments, f"profile {name}", target)
+            # A profile that is meant for other releases is judged by one of those.
+            condition = document.conditions.get(name)
+            if condition and (meant := condition.target_near(target)) != target:
+                judged = Overlay.check(assignments, judged.source, meant)
+            found += judged.findings
+        return cls(file, top, profiles, document.findings + found, document.conditions)
 
-    def combination_findings(self) -> list[Finding]:
-        """Those of the file alone, under each profile in turn."""
-        stacks = [[self.top], *([self.top, profile] for profile in self.profiles.values())]
-        return [finding for stack in stacks for finding in when_merged.run(merge(stack))]
+
+def is_about_stock_numba(finding: Finding) -> bool:
+    """Whether the fault shows only where Numba reads the file for itself."""
+    return finding.rule in (MISREAD_KEY.name, MISREAD_VALUE.name, BYTE_ORDER_MARK.name)
+
+
+def _though_applied(finding: Finding) -> Finding:
+    """Reword a finding of an activated file, which does mean what its author meant."""
+    if not is_about_stock_numba(finding):
+        return finding
+    message = f"numbaconf applies this as meant, but without it {finding.message}"
+    return replace(finding, severity="warning", message=message)
+
+
+def combination_findings(files: Sequence[CheckedFile]) -> list[Finding]:
+    """The clashes in a stack of files, with no profile and then under each in turn."""
+    tops, names = [each.top for each in files], {name: 0 for it in files for name in it.profiles}
+    stacks = [tops, *([*tops, *profile_in(files, name)] for name in names)]
+    return [finding for stack in stacks for finding in when_merged.run(merge(stack))]
+
+
+def profile_in(files: Iterable[CheckedFile], name: str) -> list[Overlay]:
+    """What each of the files has under one profile's name."""
+    return [each.profiles[name] for each in files if name in each.profiles]
 
 
 def misnamed(path: Path) -> Iterator[Finding]:
@@ -95,6 +135,7 @@ def looks_like_configuration(path: Path, data: bytes) -> bool:
     text = data[:10_000].replace(b"\0", b"").decode("utf-8-sig", "ignore")
     is_yaml = path.suffix in (".yaml", ".yml")
     keys = [key.groups() for key in islice(re.finditer(_KEY, text), 100)]
+    keys = [(indent, key) for indent, key in keys if key not in ("extends", "when")]  # Anyone's.
     if not keys or (not is_yaml and "\n\t" in text):  # Such as a Makefile's targets.
         return is_yaml
 

@@ -12,14 +12,17 @@ from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.checks.unknown_names import unknown_name, variable_for
 from numbaconf.findings import Finding, Origin, any_fatal
 from numbaconf.loaders.assignment import Assignment, Form
-from numbaconf.loaders.config_file import DUPLICATE_KEY
+from numbaconf.loaders.config_file import DUPLICATE_KEY, has_references
 from numbaconf.schema.cuda_kinds import Unparsed
-from numbaconf.schema.kinds import Invalid, Items, as_written
+from numbaconf.schema.kinds import Invalid, Items, as_written, items_of
 from numbaconf.schema.modules import MODULES, flattened
 from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
+
+# The sources whose paths may have ${NAME}. An argument is one that `config set` is to write.
+_IN_A_FILE = ("user file", "project file", "extended file", "profile", "argument")
 
 
 @dataclass(eq=False, repr=False)
@@ -72,7 +75,8 @@ class Overlay:
     @property
     def _is_users_word(self) -> bool:
         """Whether it is known before the search for a project's file, and may decide that."""
-        return not self.source.startswith(("project file", "profile", "env file", "override"))
+        later = ("project file", "extended file", "profile", "env file", "override")
+        return not self.source.startswith(later)
 
     def _add(self, assignment: Assignment, setting: Setting) -> None:
         target = self.target
@@ -87,6 +91,9 @@ class Overlay:
         self._report(names.late_assignment(assignment, setting))
         misread = self._report(names.misread_key(assignment, setting))
         try:
+            if has_references(assignment, setting) and self.source.startswith(_IN_A_FILE):
+                self._add_template(assignment, setting)
+                return
             value = values.intended(assignment, setting, target)
         except Invalid as error:
             self._report(values.invalid_value(assignment, setting, target, error))
@@ -119,6 +126,25 @@ class Overlay:
             text = setting.kind.format(value)
         native = is_stock and not misread and setting.reader != "numbaconf"
         self.bindings[setting.variable] = Binding(value, text, origin, native)
+
+    def _add_template(self, assignment: Assignment, setting: Setting) -> None:
+        """Judge a path that has ${NAME} by its defaults, and bind it unfilled. Raises `Invalid`."""
+        from numbaconf.loaders.references import filled  # Few files have one.
+
+        written, place = assignment.written or "", assignment.value_place
+        items = tuple(filled(item, {}, stand_in="/x") for item in items_of(written))
+        example = items[0] if isinstance(written, str) else items
+        value = values.intended(assignment._replace(written=example), setting, self.target)
+        text = (setting.kind.separator or "").join(items_of(written))
+        if value is not None and "$${" not in text:
+            given = Given(setting, value, setting.kind.join(example), self.target, place)
+            self.findings += each_value.run(given)
+        if assignment.form is Form.KEY and setting.attribute:
+            message = f"{self.target} does not fill in ${{NAME}}, and the file has activate: false"
+            help = "write out the path, or delete that line"
+            self._report(values.MISREAD_VALUE.found(message, help, setting.variable, place))
+        origin = Origin(self.source, text, *place)
+        self.bindings[setting.variable] = Binding(Unparsed(text), text, origin, template=written)
 
     def _add_unknown(self, assignment: Assignment) -> None:
         if self._report(retired_setting(assignment)):

@@ -27,8 +27,10 @@ class _Step(NamedTuple):
     folder: os.stat_result
 
 
-def doubt_about_file(path: str, is_found: bool) -> Doubt | None:
-    """Check a file of settings. One that a search has found must also have an owner we know.
+def doubt_about_file(path: str, is_found: bool, named_in: str = "") -> Doubt | None:
+    """Check a file of settings. One that the user did not name must also have an owner we know.
+
+    If another file names it, whoever could change that one is trusted.
 
     Raises `FileNotFoundError` if there is neither a doubt nor a file. The caller must then not read
     the path, since a stranger may put something there at any moment.
@@ -36,10 +38,11 @@ def doubt_about_file(path: str, is_found: bool) -> Doubt | None:
     if os.name != "posix":
         return None
     way, is_whole = _way_to(path)
-    doubt = _planted(way, set())
+    trusted = _owners(named_in) if named_in else set()
+    doubt = _planted(way, trusted)
     if not (doubt or is_whole):
         raise FileNotFoundError(path)
-    return doubt or _open_to_all(way) or (_foreign(way, path) if is_found else None)
+    return doubt or _open_to_all(way) or (_foreign(way, path, trusted) if is_found else None)
 
 
 def doubt_about_place(path: str, named_in: str) -> Doubt | None:
@@ -47,7 +50,11 @@ def doubt_about_place(path: str, named_in: str) -> Doubt | None:
     if os.name != "posix":
         return None
     way = _way_to(path)[0]
-    return _planted(way, set()) and _planted(way, {s.status.st_uid for s in _way_to(named_in)[0]})
+    return _planted(way, set()) and _planted(way, _owners(named_in))
+
+
+def _owners(path: str) -> set[int]:
+    return {step.status.st_uid for step in _way_to(path)[0]}
 
 
 def _planted(way: list[_Step], trusted: set[int]) -> Doubt | None:
@@ -75,7 +82,7 @@ def _open_to_all(way: list[_Step]) -> Doubt | None:
     return None
 
 
-def _foreign(way: list[_Step], path: str) -> Doubt | None:
+def _foreign(way: list[_Step], path: str, trusted: set[int]) -> Doubt | None:
     """Find an owner of the file, its folder or a link who is not the user, root or a colleague.
 
     A colleague owns something on the way that belongs to one of the user's groups, or that lies in
@@ -83,7 +90,7 @@ def _foreign(way: list[_Step], path: str) -> Doubt | None:
     """
     if os.geteuid() == 0:  # As in a container, over a checkout that a user has mounted.
         return None
-    known, groups = {0, os.geteuid()}, {os.getegid(), *os.getgroups()}
+    known, groups = {0, os.geteuid(), *trusted}, {os.getegid(), *os.getgroups()}
     decisive = {way[-1].path, os.path.dirname(way[-1].path), os.path.dirname(path)}
     for each, status, folder in way:
         if status.st_gid in groups or (folder.st_gid in groups and folder.st_mode & stat.S_IWGRP):

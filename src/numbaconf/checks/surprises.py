@@ -67,7 +67,7 @@ def odd_path(given: Given) -> Iterator[Finding]:
         yield given.breaks(
             SURPRISING_VALUE,
             f"nothing expands {reference[0]} here, so it becomes part of the path",
-            "write out the path, or set the variable from a shell",
+            "write out the path; a configuration file may also have ${NAME}, with the braces",
         )
 
 

@@ -45,9 +45,13 @@ UNKNOWN_ATTRIBUTE = Rule(
 
 _OUR_OWN = [
     *(f"NUMBACONF_{stem}" for stem in ("FILE", "PROFILE", "ENV_FILE", "EXPORTS", "PEERS", "TRACE")),
-    "NUMBACONF_ANY_RELEASE",
+    *("NUMBACONF_ANY_RELEASE", "NUMBACONF_WHEN"),
     *(name for name, setting in SETTINGS.items() if setting.reader == "numbaconf"),
 ]
+_PLACES = {
+    "extends": "write extends: at the top level of the file",
+    "when": "write when: in the file, directly under a profile's name",
+}
 _OTHER_ATTRIBUTES = (
     *("NUMBA_DEFAULT_NUM_THREADS", "RUNNING_UNDER_PROFILER", "USING_SVML", "CUDA_DEBUG_POLY"),
     "CUDA_DEBUG_POLY_USE_TYPED_CONST",
@@ -78,6 +82,9 @@ def unknown_name(assignment: Assignment) -> Finding | None:
     elif is_option(name):
         message = f"{quoted(name)} is not a setting"
         return UNKNOWN_KEY.found(message, why_no_option(name), name, assignment.name_place)
+    elif key := nearest(name.lower(), _PLACES, 0.85):
+        message = f"{quoted(name)} is not a setting"
+        return UNKNOWN_KEY.found(message, _PLACES[key], variable, assignment.name_place)
     elif nested := _nested_settings(assignment):
         return nested
     else:

@@ -1,6 +1,7 @@
 """What a value means, and whether stock Numba reads it that way."""
 
 import os
+import re
 import shlex
 import sys
 from typing import Any
@@ -10,7 +11,7 @@ from numbaconf.findings import Finding, Impact, Rule, quoted
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.config_file import quote
 from numbaconf.schema.cuda_kinds import SwitchOrPath
-from numbaconf.schema.kinds import Choice, Flag, Integer, Invalid, Number
+from numbaconf.schema.kinds import Choice, Flag, Integer, Invalid, Number, items_of
 from numbaconf.schema.numba_kinds import CpuFeatures, OptLevel
 from numbaconf.schema.registry import find_setting
 from numbaconf.schema.setting import REJECTED, Setting
@@ -30,6 +31,15 @@ MISREAD_VALUE = Rule(
     "opt: 2",
     'opt: "2"',
 )
+UNSET_VARIABLE = Rule(
+    "unset-variable",
+    Impact.FATAL,
+    "A path that is in force has `${NAME}`, and that variable is unset or empty. "
+    "`config validate PATH` never reports it, since the file may be meant for another machine.",
+    "`cache_dir: ${SCRATCH}/numba` on a laptop.",
+    "Set the variable, give a default with `${NAME:-default}`, or move the path into a profile "
+    "that has `when: {env: NAME}`.",
+)
 
 
 def intended(assignment: Assignment, setting: Setting, target: Target) -> Any:
@@ -40,6 +50,8 @@ def intended(assignment: Assignment, setting: Setting, target: Target) -> Any:
         raise kind.invalid()
     if assignment.written is None:
         return None
+    if kind.holds_paths and any(map(_is_url, items_of(assignment.written))):
+        raise Invalid("write a path on this machine, not a URL; mount or copy what is remote")
     text = kind.join(assignment.written)
     if not text.strip() and not kind.takes_empty:
         return None
@@ -78,6 +90,8 @@ def invalid_value(
     help = str(error)
     if isinstance(assignment.loaded, dict | list) and (inside := settings_in(assignment.loaded)):
         help = f"this is no heading; move {', '.join(inside)} up to its level"
+    if "${" in str(written) and not setting.kind.holds_paths:
+        help += "; numbaconf fills in ${NAME} only in paths"
     if assignment.garbled and assignment.garbled.arrives == written:
         message, help = f"{message}: {assignment.garbled.because}", assignment.garbled.help
     return INVALID_VALUE.found(message, help, setting.variable, assignment.value_place)
@@ -211,6 +225,11 @@ def _shown(value: object) -> str:
     if isinstance(value, os.PathLike):
         return f"literally {quoted(os.fspath(value))}"
     return "unset" if value is None else quoted(value)
+
+
+def _is_url(text: str) -> bool:
+    # The scheme has two letters or more, since C://data is a path on Windows.
+    return "://" in text and bool(re.search(r"(^|[:;])\s*[A-Za-z][A-Za-z0-9+.-]+://", text))
 
 
 def _fits_environment(text: str) -> bool:

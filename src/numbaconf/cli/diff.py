@@ -1,6 +1,7 @@
 """`config diff`."""
 
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from numbaconf.config.diff import Change
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import FILE, PROFILE, Sources, working_directory
 from numbaconf.findings import Origin, quoted
+from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
@@ -86,7 +88,9 @@ def _side(text: str) -> Config:
         target = Target.named(release or None)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    sources = Sources.gather({FILE: file, PROFILE: profile}, working_directory())
+    chosen = {FILE: file, PROFILE: profile, TRUST: os.environ.get(TRUST, "")}
+    sources = Sources.gather(chosen, working_directory(), others=os.environ)
+    sources = replace(sources, consulted=None)  # For no machine in particular.
     if sources.user_file != sources.project_file:
         sources = replace(sources, user_file=None)
     return resolve(sources, target).usable()

@@ -12,9 +12,12 @@ from numbaconf.config.diff import display
 from numbaconf.config.resolve import resolve
 from numbaconf.findings import any_fatal, printable
 from numbaconf.schema.describe import facts_about
+from numbaconf.schema.json_schema import EXTENDS, WHEN
 from numbaconf.schema.mistaken_names import mistake_in
 from numbaconf.schema.modules import is_option
 from numbaconf.schema.registry import SECTIONS, SETTINGS
+
+_KEYS_THAT_ARE_NO_SETTINGS = {"extends": EXTENDS, "when": WHEN}
 
 
 def _complete_name(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
@@ -35,6 +38,8 @@ def explain(name: str | None, **selection: Any) -> None:
         click.echo(f"{click.style(rule.name, bold=True)} ({rule.impact.value})\n\n{rule.why}")
         for heading, text in (("Example", rule.example), ("Instead", rule.fix)):
             click.echo(f"\n{heading}:\n    " + text.replace("\n", "\n    "))
+    elif key := _KEYS_THAT_ARE_NO_SETTINGS.get(name):
+        click.echo(f"{click.style(name, bold=True)}: {key.description}\n\n    {key.example}")
     elif name in SECTIONS:
         click.echo(f"{click.style(name, bold=True)}: {SECTIONS[name].description}\n")
         print_table((s.dotted_key, s.description) for s in SETTINGS.values() if s.section == name)

@@ -10,7 +10,7 @@ import click
 
 from numbaconf.config.config import Config
 from numbaconf.config.resolve import resolve
-from numbaconf.config.sources import ENV_FILE, FILE, PROFILE, Sources, working_directory
+from numbaconf.config.sources import ENV_FILE, FILE, PROFILE, WHEN, Sources, working_directory
 from numbaconf.findings import ConfigError, printable, quoted
 from numbaconf.loaders.locations import FILE_NAME
 from numbaconf.loaders.text import TextFile, read_bytes
@@ -47,6 +47,7 @@ def source_options(command: Command) -> Command:
     """Adds the keywords that `gather` takes."""
     for option in (
         click.option("--env-file", type=EXISTING_FILE, help="A dotenv file to read as well."),
+        click.option("--no-when", is_flag=True, help="Use no profile unless it is named."),
         click.option(
             "--profile",
             multiple=True,
@@ -66,12 +67,14 @@ def gather(
     profile: str | None = None,
     env_file: Path | None = None,
     script: str = "",
+    no_when: bool = False,
 ) -> Sources:
     """A command always searches from its own directory, whatever its parent process did."""
     paths = {
         name: os.path.abspath(path) for name, path in ((FILE, config), (ENV_FILE, env_file)) if path
     }
     chosen = paths if profile is None else {**paths, PROFILE: profile}
+    chosen |= {WHEN: "0"} if no_when else {}
     sources = Sources.gather({**os.environ, **chosen}, working_directory(), script=script)
     return sources if profile is None else replace(sources, chosen_profile=None)
 

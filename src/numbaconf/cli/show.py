@@ -26,8 +26,7 @@ from numbaconf.config.budget import Share
 from numbaconf.config.config import Config
 from numbaconf.config.diff import display
 from numbaconf.config.exports import Exports
-from numbaconf.config.sources import Sources
-from numbaconf.config.stack import profile_names
+from numbaconf.config.sources import WHEN, Sources
 from numbaconf.findings import printable, quoted
 from numbaconf.schema.modules import is_option, option_setting
 from numbaconf.schema.registry import SECTIONS, SETTINGS, key_of
@@ -53,6 +52,7 @@ def show(
         shown: dict[str, Any] = {
             "settings": [_as_json(config, name) for name in names],
             "profiles": list(_profiles(config)),
+            "active_profiles": [{"name": name, "reason": why} for name, why in _on(config).items()],
             "activation": {"active": is_active, "reason": reason},
         }
         if "threads" in keys:
@@ -66,6 +66,8 @@ def show(
         print_settings(config, everything, marks=not is_active)
         if others := _profiles(config):
             click.echo(printable(f"Profiles: {', '.join(others)}."))
+        for name, why in _on(config).items():
+            click.echo(printable(f"The profile {name} is on, since {why}."))
         verdict = "gets this configuration" if is_active else "does not get all of this"
         click.echo(printable(f"A plain `python` here {verdict}: {reason}."))
     if config.findings:
@@ -75,11 +77,15 @@ def show(
 @click.command()
 @source_options
 def profiles(**selection: Any) -> None:
-    """List the profiles and what each sets. A * marks those that are chosen."""
+    """List the profiles and what each sets. A * marks those that are on, and a line says why."""
     config = configuration(None, selection)
     known = _profiles(config)
-    chosen = profile_names(config.sources.profile, known)
-    print_table((name + " *" * (name in chosen), ", ".join(keys)) for name, keys in known.items())
+    rows = []
+    for name, keys in known.items():
+        is_on, why = config.profiles.get(name, (False, ""))
+        rows.append((name + " *" * is_on, ", ".join(keys)))
+        rows += [("", f"{'on' if is_on else 'off'}, since {why}")] if why else []
+    print_table(rows)
     if not known:
         click.echo("There are no profiles. `config set KEY VALUE --profile NAME` starts one.")
 
@@ -105,6 +111,8 @@ def plain_python(config: Config) -> tuple[bool, str]:
             False,
             "it has no --profile, --config or --env-file; use config run, or the variables",
         )
+    if sources.environ.get(WHEN) != config.sources.environ.get(WHEN):
+        return False, f"it has no --no-when; use config run, or set {WHEN}=0"
     if not decision.is_on:
         return False, decision.reason
     if not any(importable(name.partition(".")[0]) for name in startup.ACTIVATING_MODULES):
@@ -169,6 +177,11 @@ def _profiles(config: Config) -> dict[str, list[str]]:
             )
             found.setdefault(name, []).extend(settings)
     return found
+
+
+def _on(config: Config) -> dict[str, str]:
+    """The profiles in force, weakest first, and why each is."""
+    return {name: each.reason for name, each in config.profiles.items() if each.is_on}
 
 
 def _shown(config: Config, everything: bool) -> list[str]:

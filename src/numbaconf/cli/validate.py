@@ -128,7 +128,7 @@ def _check_here(
         )
         for file in (each.file for each in config.documents):
             findings += unsilenced(retired_in_comments(file), file)
-            if str(file.path) != sources.user_file:
+            if str(file.path) == sources.project_file != sources.user_file:
                 findings += unsilenced(byte_order_mark(file), file)
     files = [
         short_path(Path(path)) for path, contents in sources.files.items() if contents is not None

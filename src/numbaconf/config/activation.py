@@ -11,9 +11,8 @@ from numbaconf.checks.unknown_names import unknown_name
 from numbaconf.config.exports import RECORD
 from numbaconf.config.sources import FILE, PROFILE, Sources
 from numbaconf.findings import Finding, short_path
-from numbaconf.loaders.assignment import Assignment, Form
-from numbaconf.loaders.config_file import Document, load_config
-from numbaconf.loaders.text import TextFile
+from numbaconf.loaders.assignment import Assignment
+from numbaconf.loaders.config_file import Document, document_in
 from numbaconf.schema.kinds import Flag, Invalid
 from numbaconf.schema.registry import OWN_SECTIONS, SETTINGS
 
@@ -92,6 +91,4 @@ def _in_file(path: str | None, sources: Sources) -> Activation | None:
 
 def _document(path: str | None, sources: Sources) -> Document | None:
     data = sources.files.get(path or "")
-    if not path or not isinstance(data, bytes):
-        return None
-    return load_config(TextFile.decode(Path(path), data, "replace"), Form.OWN_KEY)
+    return document_in(path, data) if path and isinstance(data, bytes) else None

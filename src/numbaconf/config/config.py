@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numbaconf.checks.bindings import Binding, before_running, texts_of
-from numbaconf.checks.files import unsilenced
+from numbaconf.checks.files import combination_findings, unsilenced
 from numbaconf.config.budget import count_in
 from numbaconf.config.diff import NO_CHANGES, Change, Diff, display, html_table
 from numbaconf.config.exports import Exports, differences
 from numbaconf.config.isolation import CACHE_DIR, isolating
 from numbaconf.config.merged import Merged
-from numbaconf.config.paths import beside_their_files
+from numbaconf.config.paths import beside_their_files, masked
 from numbaconf.config.sources import PROFILE, our_variables
 from numbaconf.findings import ConfigError, Finding, Origin
 from numbaconf.loaders.config_file import FILE_NAME
@@ -140,6 +140,7 @@ class Config(Merged):
         """Also raise for what would kill a job on this machine. Whatever starts one asks this."""
         config = self.usable().with_whole_paths()
         problems = before_running.run(config.bindings)
+        problems = [masked(each, self.written, self.sources.consulted or {}) for each in problems]
         if any(each.severity == "error" for each in problems):
             raise ConfigError([*self.findings, *problems])
         return replace(config, findings=(*self.findings, *problems)) if problems else config
@@ -167,5 +168,5 @@ class Config(Merged):
 
     def profile_findings(self) -> list[Finding]:
         """Clashes that would show if another of the files' profiles were chosen."""
-        found = [finding for each in self.documents for finding in each.combination_findings()]
+        found = combination_findings(self.documents)
         return unsilenced(found, *(each.file for each in self.documents))

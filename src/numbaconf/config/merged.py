@@ -12,10 +12,10 @@ from numbaconf.checks.unknown_names import is_about_own_variable
 from numbaconf.config.budget import Share, budget
 from numbaconf.config.gpu_limit import within_gpu_limit
 from numbaconf.config.isolation import without_isolation
-from numbaconf.config.paths import beside_their_files, without_untrusted
+from numbaconf.config.paths import beside_their_files, masked, without_untrusted
 from numbaconf.config.sources import Sources
-from numbaconf.config.stack import Stack
-from numbaconf.findings import ConfigError, Finding, any_fatal
+from numbaconf.config.stack import Stack, Verdict
+from numbaconf.findings import ConfigError, Finding, any_fatal, place_of
 from numbaconf.schema.modules import MODULES, is_option
 from numbaconf.schema.registry import with_defaults
 from numbaconf.schema.target import Target
@@ -33,6 +33,7 @@ class Merged:
     documents: tuple[CheckedFile, ...] = ()
     pools: Mapping[str, int] = field(default_factory=dict)  # By BLAS's or OpenMP's variable.
     share: Share | None = None  # Of the cores, if any count depends on it.
+    profiles: Mapping[str, Verdict] = field(default_factory=dict)  # Those named, or with a `when`.
 
     @classmethod
     def of(cls, sources: Sources, target: Target | None = None, strict: bool = False) -> Self:
@@ -44,15 +45,23 @@ class Merged:
         if MODULES in dropped:
             dropped |= set(filter(is_option, written)) - sources.overrides.keys()
         written = {name: each for name, each in written.items() if name not in dropped}
+        unfilled = [each for each in stack.unfilled if _is_in_force(each, written)]
+        for each in unfilled:
+            written.pop(each.variable or "", None)
         written |= beside_their_files(written, sources.directory)
-        written, untrusted = without_untrusted(written, sources.trust)
+        kept, untrusted = without_untrusted(written, sources.trust)
+        untrusted = [masked(each, written, sources.consulted or {}) for each in untrusted]
+        written = kept
         gpus, refused = within_gpu_limit(written, sources.gpu_limit)
         written |= gpus
-        found = [*sources.untrusted, *stack.findings, *untrusted, *refused]
+        found = [*sources.untrusted, *stack.findings, *unfilled, *untrusted, *refused]
+        found += sources.misplaced
         found = unsilenced([*found, *when_merged.run(written)], *stack.files)
         found = [each for each in found if not is_about_own_variable(each, sources.own_variables)]
         findings = tuple(dict.fromkeys(found))
-        merged = cls(sources, stack.target, {}, {}, findings, documents=stack.documents)
+        merged = cls(
+            sources, stack.target, {}, {}, findings, stack.documents, profiles=stack.profiles
+        )
         return merged.with_written(written)
 
     @cached_property
@@ -74,3 +83,9 @@ class Merged:
         if any_fatal(self.findings):
             raise ConfigError(self.findings)
         return self
+
+
+def _is_in_force(finding: Finding, written: Bindings) -> bool:
+    """Whether the value that a finding is about has won."""
+    winner = written.get(finding.variable or "")
+    return winner is not None and winner.place == place_of(finding)

@@ -1,16 +1,64 @@
 """The paths that a file names."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
+from numbaconf.checks import values
 from numbaconf.checks.bindings import Binding, Bindings
 from numbaconf.config.trust import Trust
-from numbaconf.findings import Finding
+from numbaconf.findings import ConfigError, Finding, quoted
+from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.locations import reachable
-from numbaconf.schema.kinds import Kind
+from numbaconf.schema.cuda_kinds import Unparsed
+from numbaconf.schema.kinds import Invalid, Kind, items_of
 from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import SETTINGS
+from numbaconf.schema.target import Target
+
+
+def filled_in(
+    variable: str, binding: Binding, variables: Mapping[str, str], target: Target
+) -> Binding | None:
+    """The binding with each ${NAME} filled in, or `None` if that leaves it empty.
+
+    Raises `ConfigError`, with the path only as the file has it.
+    """
+    from numbaconf.loaders.references import Unset, filled  # Few files have one.
+
+    setting, template = SETTINGS[variable], binding.template
+    kind, key = setting.kind, setting.dotted_key
+    try:
+        items = tuple(filled(item, variables, kind.separator) for item in items_of(template))
+        written = items[0] if isinstance(template, str) else items
+        value = values.intended(Assignment(key, written, Form.OWN_KEY), setting, target)
+    except Invalid as error:
+        rule = values.INVALID_VALUE
+        message = f"once filled in, {quoted(binding.origin.text)} is not a value for {key}"
+        if isinstance(error, Unset):
+            rule, message = values.UNSET_VARIABLE, f"{key} needs {error.name}, which is not set"
+        raise ConfigError([rule.found(message, str(error), variable, binding.place)]) from None
+    if not value:
+        return None
+    text = kind.join(written)
+    is_plain = values.reads_as_meant(text, value, setting, target)
+    return binding._replace(value=value, text=text if is_plain else kind.format(value))
+
+
+def masked(finding: Finding, bindings: Bindings, variables: Mapping[str, str]) -> Finding:
+    """The finding with ${NAME} back in the place of each value, which may be a secret."""
+    binding = bindings.get(finding.variable or "")
+    if not (binding and binding.template):
+        return finding
+    from numbaconf.loaders.references import hidden
+
+    message, help = (
+        hidden(text, binding.origin.text or "", variables)
+        for text in (finding.message, finding.help)
+    )
+    return replace(finding, message=message, help=help)
 
 
 def beside_their_files(bindings: Bindings, working_directory: str = "") -> dict[str, Binding]:
@@ -22,7 +70,7 @@ def beside_their_files(bindings: Bindings, working_directory: str = "") -> dict[
     moved = {}
     for name, binding in bindings.items():
         file = binding.origin.path
-        if file and name in SETTINGS and os.path.dirname(file) != working_directory:
+        if file and _is_a_value(name, binding) and os.path.dirname(file) != working_directory:
             kind = SETTINGS[name].kind
             if (text := beside(file, kind, binding.text)) != binding.text:
                 moved[name] = binding._replace(value=kind.parse(text), text=text)
@@ -39,7 +87,7 @@ def without_untrusted(bindings: Bindings, trust: Trust) -> tuple[dict[str, Bindi
         return "" if finding else path
 
     for name, binding in bindings.items():
-        if binding.origin.path and name in SETTINGS and name != TRUST:
+        if binding.origin.path and _is_a_value(name, binding) and name != TRUST:
             kind = SETTINGS[name].kind
             text = kind.map_paths(binding.text, partial(if_trusted, name))
             if text != binding.text:
@@ -47,6 +95,11 @@ def without_untrusted(bindings: Bindings, trust: Trust) -> tuple[dict[str, Bindi
                 if not text:
                     del kept[name]
     return kept, findings
+
+
+def _is_a_value(variable: str, binding: Binding) -> bool:
+    """Whether it belongs to a known setting, and has no ${NAME} left to fill in."""
+    return variable in SETTINGS and not isinstance(binding.value, Unparsed)
 
 
 def beside(file: Path, kind: Kind, text: str) -> str:

@@ -1,12 +1,18 @@
 """Finds and reads `[tool.numbaconf]` in pyproject.toml."""
 
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
+from numbaconf.checks.files import MISPLACED_SETTING
 from numbaconf.config.trust import Trust, Untrusted
 from numbaconf.findings import Finding
-from numbaconf.loaders.text import Contents, contents, refusal
+from numbaconf.loaders.locations import FILE_NAME, may_misplace_a_setting
+from numbaconf.loaders.text import Contents, TextFile, contents, refusal
+from numbaconf.schema.registry import SECTIONS, find_setting
 
 _KEYS = ("ignore", "exclude", "own-variables", "numba")
 
@@ -40,6 +46,35 @@ def find_table(folders: Sequence[str], trust: Trust) -> Table:
     return Table("", dict.fromkeys(_KEYS, ()), untrusted)
 
 
+def misplaced_settings(folders: Sequence[str], trust: Trust) -> tuple[Finding, ...]:
+    """Report the settings under `[tool.numbaconf]`. Any other fault is for `config validate`."""
+    for folder in folders:
+        path = os.path.join(folder, "pyproject.toml")
+        data = contents(path) if os.access(path, os.F_OK) else None
+        if isinstance(data, bytes) and may_misplace_a_setting(data):
+            from numbaconf.loaders.toml import parse_toml
+
+            with suppress(Untrusted, ValueError, RecursionError, LookupError, TypeError):
+                if trust.read_found(path, [folder]) == data:
+                    file = TextFile(Path(path), data.decode("utf-8-sig"))
+                    keys = filter(_belongs_in_yaml, parse_toml(file.text)["tool"]["numbaconf"])
+                    return tuple(_misplaced(key, file) for key in keys)
+    return ()
+
+
+def _belongs_in_yaml(key: str) -> bool:
+    return key in (*SECTIONS, "profiles", "extends") or find_setting(key) is not None
+
+
+def _misplaced(key: str, file: TextFile) -> Finding:
+    table = file.text.index("[tool.numbaconf")
+    name = re.compile(rf"(?m)(?:^[ \t]*|numbaconf\.)({re.escape(key)})\b").search(file.text, table)
+    message, help = f"{key} does nothing under [tool.numbaconf]", f"move it to {FILE_NAME}"
+    return MISPLACED_SETTING.found(
+        message, help, place=file.place(name.start(1) if name else table)
+    )
+
+
 def _has_table(data: Contents) -> bool:
     return isinstance(data, bytes) and b"tool.numbaconf" in data
 
@@ -59,7 +94,8 @@ def _lists_in(data: bytes) -> dict[str, tuple[str, ...]] | None:
 
 def _list(key: str, value: object) -> tuple[str, ...]:
     if key not in _KEYS:
-        raise ValueError(f"[tool.numbaconf] has no {key!r}, only {', '.join(_KEYS)}")
+        cure = f"; move it to {FILE_NAME}" if _belongs_in_yaml(key) else ""
+        raise ValueError(f"[tool.numbaconf] has no {key!r}, only {', '.join(_KEYS)}{cure}")
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str) for item in items):
         raise ValueError(f"{key} in [tool.numbaconf] must be a list of quoted strings")

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from numbaconf.config.exports import RECORD, Exports, Texts
 from numbaconf.config.gpu_limit import VISIBLE
-from numbaconf.config.pyproject import OptionsError, find_table
+from numbaconf.config.pyproject import OptionsError, find_table, misplaced_settings
 from numbaconf.config.trust import Trust, Untrusted
 from numbaconf.findings import ConfigError, Finding
 from numbaconf.loaders.assignment import concerns_us
+from numbaconf.loaders.config_file import document_in
 from numbaconf.loaders.locations import FILE_NAME, reachable, script_folder
 from numbaconf.loaders.locations import search_path as search_path
 from numbaconf.loaders.locations import user_file_path as user_file_path
@@ -25,6 +26,7 @@ from numbaconf.schema.own_fields import POOLS, TRUST
 from numbaconf.schema.registry import SETTINGS
 
 FILE, PROFILE, ENV_FILE = "NUMBACONF_FILE", "NUMBACONF_PROFILE", "NUMBACONF_ENV_FILE"
+WHEN = "NUMBACONF_WHEN"  # Off, it keeps `when:` from choosing any profile.
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,12 @@ class Sources:
     displaced: Mapping[str, str] = field(default_factory=dict)  # As `Exports` has it.
     process: int | None = None  # The ID of the process that gathered these.
     gpu_limit: str | None = None  # The devices that a configured parent let this process see.
+    # For the user's file and the project's: what it extends, weakest first, and what went wrong.
+    bases: Mapping[str, tuple[Sequence[str], Sequence[Finding]]] = field(default_factory=dict)
+    # The variables that the files' `when` and ${NAME} read; an unset one is empty. With `None`, the
+    # files are read for no machine in particular, and their paths stay as they are written.
+    consulted: Mapping[str, str] | None = field(default_factory=dict, repr=False)
+    misplaced: tuple[Finding, ...] = ()  # The settings in pyproject.toml, where they do nothing.
 
     @classmethod
     def gather(
@@ -58,10 +66,12 @@ class Sources:
         ours: Exports | None = None,
         env_files: Iterable[str] = (),
         script: str = "",
+        others: Mapping[str, str] | None = None,
     ) -> "Sources":
         """Read what an environment selects. `ours` is what this very process has exported.
 
         To look as another process would, give its `directory`, and its `script`'s folder if any.
+        If `environ` is only a part of an environment, `others` has the rest, for the files to read.
         """
         users, exports = users_environment(environ, ours)
         fallback = (exports and exports.fallback) or (script if directory else script_folder())
@@ -74,6 +84,9 @@ class Sources:
         by_fallback = None if project_file else search.for_project_file(fallback)
         fallback = fallback if by_fallback else ""
         files = search.files | named
+        roots = (search.trust.user_file, project_file or by_fallback)
+        consulted = _Consulted(users, environ if others is None else others)
+        bases = _follow(filter(None, roots), files, search.trust, consulted)
         has_unknowns = dotenvs or any(n.startswith("NUMBA_") and n not in SETTINGS for n in users)
         return cls(
             directory,
@@ -94,6 +107,9 @@ class Sources:
             exports.displaced_by(users) if exports else {},
             os.getpid(),
             _gpu_limit(environ, exports),
+            bases,
+            dict(consulted),
+            () if ours else misplaced_settings(search.folders, search.trust),  # Once is enough.
         )
 
     @property
@@ -110,6 +126,11 @@ class Sources:
             self, chosen_profile=profile if isinstance(profile, str) else ",".join(profile)
         )
 
+    def consulted_are_unchanged(self) -> bool:
+        """Whether the variables that only the files read are still as they were."""
+        consulted = (self.consulted or {}).items()
+        return all(_matters(name) or os.environ.get(name, "") == text for name, text in consulted)
+
     def files_are_unchanged(self) -> bool:
         for path, known in self.files.items():
             # Asking whether a file exists is far cheaper than failing to open it.
@@ -124,6 +145,7 @@ class Search:
     def __init__(self, environ: Mapping[str, str], directory: str) -> None:
         self.files: dict[str, Contents] = {}  # All that were tried.
         self.untrusted: list[Finding] = []
+        self.folders: list[str] = []  # All that were searched.
         self.trust = Trust(environ.get(TRUST, ""), directory)
         if path := user_file_path():
             data = self._try(path, self.trust.read_users)
@@ -131,6 +153,7 @@ class Search:
 
     def for_project_file(self, start: str) -> str | None:
         folders = search_path(start)
+        self.folders += folders
         for folder in folders:
             path = os.path.join(folder, FILE_NAME)
             if self._try(path, partial(self.trust.read_found, folders=folders)) is not None:
@@ -145,6 +168,36 @@ class Search:
             if error.finding not in self.untrusted:  # Two searches may pass the same folder.
                 self.untrusted.append(error.finding)
         return self.files[path]
+
+
+class _Consulted(dict[str, str]):
+    """The variables that the files have asked for. Our own exports never decide anything."""
+
+    def __init__(self, users: Mapping[str, str], others: Mapping[str, str]) -> None:
+        self._users, self._others = users, others
+
+    def add(self, names: Iterable[str]) -> Mapping[str, str]:
+        for name in names:
+            self.setdefault(name, (self._users if _matters(name) else self._others).get(name, ""))
+        return self
+
+
+def _follow(
+    roots: Iterable[str], files: dict[str, Contents], trust: Trust, consulted: _Consulted
+) -> dict[str, tuple[Sequence[str], Sequence[Finding]]]:
+    """Add to `files` and `consulted` what the roots need, and return what each root extends."""
+    found: dict[str, tuple[Sequence[str], Sequence[Finding]]] = {}
+    for root in roots:
+        if isinstance(data := files.get(root), bytes):
+            document = document_in(root, data)
+            consulted.add(document.variables)
+            if document.extends:
+                from numbaconf.config.extends import Bases  # Few files have any.
+
+                bases = Bases(root, data, trust, consulted.add)
+                found[root] = bases.order, bases.findings
+                files |= {path: it for path, it in bases.files.items() if files.get(path) is None}
+    return found
 
 
 def our_variables(environ: Mapping[str, str]) -> dict[str, str]:

@@ -2,26 +2,39 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from numbaconf.checks.files import CheckedFile, unknown_profile
+from numbaconf.checks.files import CheckedFile, profile_in, unknown_profile
 from numbaconf.checks.overlay import Overlay
 from numbaconf.checks.retired import RETIRED_NAME
-from numbaconf.checks.values import MISREAD_VALUE
-from numbaconf.config.sources import Contents, Sources
+from numbaconf.checks.values import INVALID_VALUE, MISREAD_VALUE
+from numbaconf.config.paths import filled_in
+from numbaconf.config.sources import WHEN, Contents, Sources
 from numbaconf.config.warn import warn_of
 from numbaconf.findings import ConfigError, Finding, any_ends_reading, any_fatal
 from numbaconf.loaders.assignment import Assignment, Form, from_environment
+from numbaconf.loaders.config_file import FILES_KEPT
 from numbaconf.loaders.text import TextFile, unreadable
-from numbaconf.schema.kinds import Invalid, as_written
+from numbaconf.schema.kinds import Flag, Invalid, as_written
 from numbaconf.schema.modules import flattened
 from numbaconf.schema.registry import (
     SECTIONS,
     find_setting,
 )
 from numbaconf.schema.target import Target
+
+
+class Verdict(NamedTuple):
+    """Whether a profile is in force, and why or why not."""
+
+    is_on: bool
+    reason: str
+
+
+BY_NAME = Verdict(True, "it is chosen by name")
 
 
 def profile_names(chosen: str, known: Collection[str] = ()) -> list[str]:
@@ -62,8 +75,14 @@ class Stack:
         self.documents = tuple(self.read_documents())
         self.overlays = [document.top for document in self.documents]
         known = [name for document in self.documents for name in document.profiles]
-        for name in profile_names(sources.profile, known):
-            self.add_profile(name, known)
+        named = dict.fromkeys(profile_names(sources.profile, known), BY_NAME)
+        # Each profile that is named or has a `when`, weakest first.
+        self.profiles = {name: it for name, it in self.by_when() if name not in named} | named
+        for name, verdict in self.profiles.items():
+            if verdict.is_on:
+                self.add_profile(name, known)
+        self.unfilled: list[Finding] = []  # Each is a fault only if its path is in force.
+        self.overlays = list(map(self.with_paths_filled_in, self.overlays))
         for path in sources.env_files:
             self.add_env_file(path)
         environment = Overlay.check(from_environment(sources.environ), "environment", target)
@@ -79,19 +98,52 @@ class Stack:
         for path in filter(None, dict.fromkeys([sources.user_file, sources.project_file])):
             if sources.files[path] is None and path != sources.project_file:
                 continue
+            bases, faults = sources.bases.get(path, ((), ()))
+            self.findings += faults
+            for each in (*bases, path):
+                role = each == sources.user_file, each != path
+                try:
+                    checked = _checked(each, sources.files[each], self.target, *role)
+                except ConfigError as error:
+                    self.findings += error.findings
+                else:
+                    self.files.append(checked.file)
+                    self.findings += checked.findings
+                    yield checked
+
+    def by_when(self) -> Iterator[tuple[str, Verdict]]:
+        """Judge each profile that has a `when`. Of several for one name, the strongest counts."""
+        is_choosing = True
+        try:
+            is_choosing = Flag().parse(self.sources.environ.get(WHEN, "").strip() or "1")
+        except Invalid as error:
+            self.findings.append(INVALID_VALUE.found(f"{WHEN} is a switch", str(error), WHEN))
+        given = [pair for each in self.documents for pair in each.conditions.items()]
+        strongest = {name: index for index, (name, _) in enumerate(given)}
+        for name, condition in map(given.__getitem__, sorted(strongest.values())):
+            judged = condition.judge(self.sources.consulted, self.target)
+            yield name, Verdict(*judged) if is_choosing else Verdict(False, f"{WHEN} is off")
+
+    def with_paths_filled_in(self, overlay: Overlay) -> Overlay:
+        variables = self.sources.consulted
+        templates = {name: each for name, each in overlay.bindings.items() if each.template}
+        if variables is None or not templates:
+            return overlay
+        bindings = dict(overlay.bindings)
+        for name, template in templates.items():
             try:
-                checked = _checked(
-                    path, sources.files[path], self.target, path == sources.user_file
-                )
+                if binding := filled_in(name, template, variables, self.target):
+                    bindings[name] = binding
+                else:
+                    del bindings[name]
             except ConfigError as error:
-                self.findings += error.findings
-            else:
-                self.files.append(checked.file)
-                self.findings += checked.findings
-                yield checked
+                self.unfilled += error.findings
+        return replace(overlay, bindings=bindings)
 
     def add_profile(self, name: str, known: list[str]) -> None:
-        self.overlays += (each.profiles[name] for each in self.documents if name in each.profiles)
+        for overlay in profile_in(self.documents, name):
+            self.overlays.append(overlay)
+            self.findings += overlay.findings  # New only if its `when` is for other releases.
         if name not in known and not any_ends_reading(self.findings):
             self.findings.append(unknown_profile(name, known))
 
@@ -118,9 +170,11 @@ class Stack:
             yield MISREAD_VALUE.found(message, f"unset {name}", name)
 
 
-@lru_cache(maxsize=2)  # The user's file and the project's.
-def _checked(path: str, contents: Contents, target: Target, is_users: bool) -> CheckedFile:
-    return CheckedFile.check(_decoded(path, contents), target, is_users)
+@lru_cache(maxsize=FILES_KEPT)
+def _checked(
+    path: str, contents: Contents, target: Target, is_users: bool, is_extended: bool
+) -> CheckedFile:
+    return CheckedFile.check(_decoded(path, contents), target, is_users, is_extended)
 
 
 def _decoded(path: str, contents: Contents) -> TextFile:

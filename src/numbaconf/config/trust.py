@@ -10,11 +10,10 @@ from typing import NamedTuple
 from numbaconf.checks.files import UNTRUSTED_PATH
 from numbaconf.checks.ownership import Doubt, doubt_about_file, doubt_about_place
 from numbaconf.findings import Finding, Origin, Place, place_of
-from numbaconf.loaders.assignment import Form
-from numbaconf.loaders.config_file import load_config
+from numbaconf.loaders.config_file import document_in
 from numbaconf.loaders.locations import reachable, root_marker, user_file_path
-from numbaconf.loaders.text import Contents, TextFile, contents
-from numbaconf.schema.kinds import Invalid, Paths
+from numbaconf.loaders.text import Contents, contents
+from numbaconf.schema.kinds import Invalid, Paths, items_of
 from numbaconf.schema.own_fields import TRUST
 
 
@@ -55,6 +54,14 @@ class Trust(NamedTuple):
             self._raise_for(path, doubt_about_place(root_marker(folders[-1]), path))
         return contents(path)
 
+    def read_extended(self, path: str, named_in: str) -> Contents:
+        """Read a file that another extends. Raises `Untrusted`."""
+        try:
+            self._raise_for(path, doubt_about_file(path, is_found=True, named_in=named_in))
+        except FileNotFoundError:
+            return None
+        return contents(path)
+
     def objection_to(self, path: str, variable: str, origin: Origin) -> Finding | None:
         """Check a path that a setting in a file names."""
         path = os.path.join(self.directory, path)
@@ -90,9 +97,12 @@ class Trust(NamedTuple):
 
     def _in_user_file(self) -> str:
         if isinstance(self.user_contents, bytes):
-            file = TextFile.decode(Path(self.user_file), self.user_contents, "replace")
-            for each in load_config(file, Form.OWN_KEY).assignments:
+            from numbaconf.loaders.references import filled  # Only a doubt leads here.
+
+            for each in document_in(self.user_file, self.user_contents).assignments:
                 if each.name.lower() == "trust" and not each.section and each.written:
                     with suppress(Invalid):  # It gets its finding with the rest of the file.
-                        return Paths().join(each.written).replace("\0", "")
+                        items = tuple(filled(it, os.environ) for it in items_of(each.written))
+                        is_list = isinstance(each.written, tuple)
+                        return Paths().join(items if is_list else items[0]).replace("\0", "")
         return ""

@@ -5,10 +5,10 @@ import os
 import pickle
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from distributed import Nanny, NannyPlugin
 from distributed.comm.addressing import get_address_host
@@ -16,13 +16,15 @@ from distributed.comm.addressing import get_address_host
 from numbaconf.config import exports
 from numbaconf.config.config import Config
 from numbaconf.config.gpu_limit import FROM_PARENT, VISIBLE
-from numbaconf.config.paths import beside
+from numbaconf.config.paths import beside, filled_in
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables, users_environment
+from numbaconf.config.warn import warn_of
 from numbaconf.machine.known_launchers import PEERS
 from numbaconf.schema.cuda_kinds import Unparsed
 from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import SETTINGS
+from numbaconf.schema.target import Target
 from numbaconf.threads.windows_spawn import workers_variables
 
 ABOUT_ONE_HOST = (VISIBLE, "CUDA_HOME", "CUDA_PATH", TRUST)
@@ -40,36 +42,60 @@ class ConfigPlugin(NannyPlugin):
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
             raise TypeError('pass a Config, such as numbaconf.load(profile="cluster")')
-        # As written, so that each worker works out `auto` and `~`.
+        # As written, so that each worker works out `auto`, `~` and ${NAME}.
         inherited = config.sources.environ.keys() - config.sources.overrides.keys()
         self._texts = {
             name: binding.origin.text
             for name, binding in config.written.items()
             if not (name in ABOUT_ONE_HOST and name in inherited)
-            and not isinstance(binding.value, Unparsed)
+            and (binding.template or not isinstance(binding.value, Unparsed))
             and name != TRUST
             and binding.origin.source != FROM_PARENT
         }
         self._files = {name: config.written[name].origin.path for name in self._texts}
+        self._templates = {
+            name: binding._replace(value=None, text="")  # The client's own path stays here.
+            for name, binding in config.written.items()
+            if binding.template and name in self._texts
+        }
 
-    def _texts_here(self) -> dict[str, str | None]:
+    @classmethod
+    def for_profile(cls, profile: str | Sequence[str]) -> Self:
+        """Send the files under these profiles, whatever machine the client is.
+
+        The client need not have the variables that the paths name, and no profile comes on
+        because of the client's variables, host or platform.
+        """
+        sources = replace(Sources.gather(os.environ).choosing(profile), consulted=None)
+        config = resolve(sources).usable()
+        warn_of(config.findings)
+        return cls(config)
+
+    def _texts_here(self, variables: Mapping[str, str] = os.environ) -> dict[str, str | None]:
         """The settings for this host. A relative path stays beside its file, if that is here."""
         texts = dict(self._texts)
+        for name, template in self._templates.items():
+            if binding := filled_in(name, template, variables, Target.named(None)):
+                texts[name] = binding.text
+            else:
+                del texts[name]
         for name, file in self._files.items():
-            if file and name in SETTINGS and os.path.exists(file):
+            if file and name in SETTINGS and name in texts and os.path.exists(file):
                 texts[name] = beside(file, SETTINGS[name].kind, texts[name] or "")
         return texts
 
     async def setup(self, nanny: Any) -> None:
         self.teardown(nanny)
-        own = users_environment({**os.environ, **nanny.env})[0]
-        overrides = {name: text for name, text in self._texts_here().items() if name != VISIBLE}
+        variables = {**os.environ, **nanny.env}
+        own = users_environment(variables)[0]
+        overrides = self._texts_here(variables)
+        overrides.pop(VISIBLE, None)
         # These differ from one worker to the next, so they pass for the worker's own.
         plain = {VISIBLE: own.get(VISIBLE), PEERS: str(await _workers_on_host(nanny))}
         if VISIBLE not in own and (devices := self._texts.get(VISIBLE)) is not None:
             plain[VISIBLE] = SETTINGS[VISIBLE].kind.format(SETTINGS[VISIBLE].kind.parse(devices))
         exports.write(plain, own)
-        sources = replace(Sources.gather(own), overrides=overrides, is_child=True)
+        sources = replace(Sources.gather(own, others=variables), overrides=overrides, is_child=True)
         environ = resolve(sources).runnable().exports.over(own)
 
         async def instantiate() -> Any:

@@ -4,12 +4,23 @@ Every program that imports Numba runs this module, so it imports nothing else of
 """
 
 import os
+import re
 import sys
 
 from platformdirs import user_config_dir
 
 FILE_NAME = ".numba_config.yaml"
 _ROOT_MARKERS = (".git", "pyproject.toml")  # The first that is found at any height counts.
+# Under [tool.numbaconf], any key but the table's own four.
+_STRAY_KEY = (
+    rb"(?m)^\[tool\.numbaconf(\.|\].*\n((?!\[).*\n)*?[ \t]*"
+    rb"(?!(ignore|exclude|own-variables|numba)[ \t]*=)[\w.-]+[ \t]*=)"
+)
+
+
+def may_misplace_a_setting(pyproject: bytes) -> bool:
+    """Whether `[tool.numbaconf]` may hold a setting. It is far quicker than a parse."""
+    return b"[tool.numbaconf" in pyproject and re.search(_STRAY_KEY, pyproject) is not None
 
 
 def working_directory() -> str:

@@ -12,13 +12,17 @@ from numbaconf.checks.bindings import Bindings, when_merged
 from numbaconf.checks.files import (
     CheckedFile,
     byte_order_mark,
+    combination_findings,
+    is_about_stock_numba,
     looks_like_configuration,
     misnamed,
+    profile_in,
     unsilenced,
 )
 from numbaconf.checks.overlay import Overlay, merge
 from numbaconf.checks.retired import retired_in_comments
-from numbaconf.config.sources import user_file_path
+from numbaconf.config.extends import Bases
+from numbaconf.config.sources import Search, user_file_path, working_directory
 from numbaconf.config.stack import profile_names
 from numbaconf.findings import ConfigError, Finding, short_path
 from numbaconf.loaders.assignment import Assignment, Form
@@ -61,17 +65,24 @@ class Scan:
     check_machine: MachineCheck = lambda bindings: ()
     on_file: Callable[[], None] = lambda: None
 
-    files_checked: int = 0
     unchecked: list[str] = field(default_factory=list)  # A note on each file not fully checked.
     _profiles: Profiles = field(default_factory=Profiles)
     _own_names: OwnNames = field(default_factory=OwnNames)
     _renames: Renames = field(default_factory=Renames)
+    _search: Search = field(default_factory=lambda: Search(os.environ, working_directory()))
+    _checked: set[str] = field(default_factory=set)  # By absolute path, as are those below.
+    _extended: set[str] = field(default_factory=set)
+
+    @property
+    def files_checked(self) -> int:
+        return len(self._checked)
 
     def run(
         self, paths: Iterable[Path], config: Path | None = None, env_file: Path | None = None
     ) -> list[Finding]:
         """`config` and `env_file` are read as such, whatever they are called."""
         findings: list[Finding] = []
+        self._note_what_the_project_extends()
         for path in filter(None, (*paths, config, env_file)):
             options = Options.for_path(path)
             if path.is_dir():
@@ -85,7 +96,22 @@ class Scan:
             findings += (each for each in self._profiles.unknown() if not options.silences(each))
         findings += self._profiles.not_defined(self.profile or "")
         findings = [each for each in findings if not self._own_names.explain(each)]
+        findings = [each for each in findings if not self._is_for_stock_numba_only(each)]
         return self._renames.whole_or_none(findings, self._own_names.is_read_on_config)
+
+    def _note_what_the_project_extends(self) -> None:
+        """A hook may name such a file alone."""
+        path = self._search.for_project_file(working_directory())
+        if path and isinstance(data := self._search.files[path], bytes):
+            self._extended.update(Bases(path, data, self._search.trust).order)
+
+    def _is_only_extended(self, path: Path) -> bool:
+        return path.name != FILE_NAME and os.path.abspath(path) in self._extended
+
+    def _is_for_stock_numba_only(self, finding: Finding) -> bool:
+        """Whether it takes a file that is only extended for one that Numba reads."""
+        path = finding.path
+        return is_about_stock_numba(finding) and path is not None and self._is_only_extended(path)
 
     def _targets(self, options: Options, folder: str | None = None) -> list[Target]:
         """The releases to judge against, with none marked as installed.
@@ -132,24 +158,21 @@ class Scan:
                 self._own_names.learn_from(data)
             if may_hold_settings:
                 return self._check_source(Path(candidate.path), data, format, targets)
-        self.files_checked += 1
+        self._checked.add(candidate.path)
         return []
 
     def _named(
         self, path: Path, targets: list[Target], is_config: bool = False, is_dotenv: bool = False
     ) -> Iterator[Finding]:
         try:
-            is_config = is_config or path.name == FILE_NAME
+            is_config = is_config or path.name == FILE_NAME or self._is_only_extended(path)
             data = read_bytes(path, MAX_BYTES if is_config else MAX_SOURCE_BYTES)
             if data is None:
                 raise unreadable(path)
             format = DOTENV if is_dotenv else format_of(path.name, data)
             may_be_config = format is None or format.may_be_configuration
             if is_config or (may_be_config and looks_like_configuration(path, data)):
-                file = TextFile.decode(path, read_bytes(path) or b"")
-                self.files_checked += 1
-                found = (each for target in targets for each in self._check_config(file, target))
-                yield from unsilenced(found, file)
+                yield from self._check_with_bases(path, read_bytes(path) or b"", targets)
             elif format is None:
                 self._skip(path, "prose, logs and C sources set nothing")
             else:
@@ -170,11 +193,11 @@ class Scan:
         file = TextFile.decode(path, data, "surrogateescape")
         try:
             assignments = format.read(file)
-            self.files_checked += 1
+            self._checked.add(os.path.abspath(path))
         except ConfigError as error:  # The fault may be our parser's, or a template's.
             assignments = ANY_SCRIPT.read(file)
             self.unchecked.append(f"only searched {short_path(path)}: {error.findings[0].message}")
-        self._profiles.note_uses(assignments, file)
+        self._profiles.note_uses(assignments, file, self._search.trust)
         self._renames.note(assignments)
         found = self._check_assignments(assignments, format, targets)
         return unsilenced([*found, *retired_in_comments(file)], file)
@@ -196,14 +219,37 @@ class Scan:
             for keyword in keywords:  # Each call may give the same one anew.
                 yield from Overlay.check([keyword], "override", target).findings
 
-    def _check_config(self, file: TextFile, target: Target) -> list[Finding]:
-        checked = CheckedFile.check(file, target, os.path.abspath(file.path) == user_file_path())
-        self._profiles.note_definitions(checked)
-        names = profile_names(self.profile or "", checked.profiles)
-        chosen = [checked.profiles[name] for name in names if name in checked.profiles]
-        on_machine = self.check_machine(merge([checked.top, *chosen]))
-        of_the_text = (*byte_order_mark(file), *retired_in_comments(file))
-        return [*checked.findings, *of_the_text, *checked.combination_findings(), *on_machine]
+    def _check_with_bases(self, path: Path, data: bytes, targets: list[Target]) -> list[Finding]:
+        file, whole = TextFile.decode(path, data), os.path.abspath(path)
+        bases = Bases(whole, data, self._search.trust)
+        self._checked.update([whole, *bases.order])
+        self._extended.update(bases.order)
+        self._profiles.note_bases(bases)
+        for base in bases.passed_over:
+            self.unchecked.append(f"skipped {base.text}, from {base.place}: it needs a variable")
+        found, files = list(bases.findings), []
+        for each in bases.order:
+            try:
+                files.append(TextFile.decode(Path(each), bases.data_of(each)))
+            except ConfigError as error:
+                found += error.findings
+        for target in targets:
+            stack = [CheckedFile.check(each, target, is_extended=True) for each in files]
+            stack.append(CheckedFile.check(file, target, whole == user_file_path()))
+            found += self._check_stack(stack)
+        # What `Bases` reports has the file's whole path, and the rest its path as it was given.
+        found = [replace(it, path=path) if it.path == Path(whole) else it for it in found]
+        return unsilenced([*found, *byte_order_mark(file)], file, *files)
+
+    def _check_stack(self, stack: list[CheckedFile]) -> Iterator[Finding]:
+        for checked in stack:
+            self._profiles.note_definitions(checked)
+            yield from (*checked.findings, *retired_in_comments(checked.file))
+        yield from combination_findings(stack)
+        names = profile_names(self.profile or "", [name for it in stack for name in it.profiles])
+        chosen = (overlay for name in names for overlay in profile_in(stack, name))
+        merged = merge([*(each.top for each in stack), *chosen])
+        yield from self.check_machine({name: it for name, it in merged.items() if not it.template})
 
     def _skip(self, path: str | Path, reason: str) -> None:
         self.unchecked.append(f"skipped {short_path(Path(path))}: {reason}")

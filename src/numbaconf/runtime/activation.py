@@ -82,7 +82,7 @@ def before_compiler() -> None:
 def _vain_requests(sources: Sources) -> list[Finding]:
     """List the untrusted files that ask for us, and the lines that were meant to."""
     refused = (each for each in sources.untrusted if may_ask(str(each.path)))
-    return [*refused, *bare_headings(sources)]
+    return [*refused, *bare_headings(sources), *sources.misplaced]
 
 
 def _tell_once(findings: list[Finding]) -> None:

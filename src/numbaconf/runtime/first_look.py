@@ -9,6 +9,7 @@ import re
 
 from numbaconf.loaders.locations import (
     FILE_NAME,
+    may_misplace_a_setting,
     reachable,
     script_folder,
     search_path,
@@ -16,8 +17,9 @@ from numbaconf.loaders.locations import (
     working_directory,
 )
 
-# Matches `activate` or one of the schema's ACTIVATING_KEYS, as a key. A test compares the lists.
-_KEY = rb"""(?i)\b(activate|cache|compiler_log_level|cuda|modules|threads)["']?\s*:"""
+# Matches `activate`, `extends`, `when` or one of the schema's ACTIVATING_KEYS, as a key. A test
+# compares the lists.
+_KEY = rb"""(?i)\b(activate|cache|compiler_log_level|cuda|extends|modules|threads|when)["']?\s*:"""
 _COMMENT_LINE = rb"(?m)^[ \t]*#[ -~]*"
 _MOST_BYTES = 1 << 20
 
@@ -28,20 +30,29 @@ def may_be_asked() -> bool:
         return True
     starts = {working_directory(), script_folder()}
     folders = {folder for start in starts for folder in search_path(start)}
-    return any(map(may_ask, [user_file_path(), *(os.path.join(f, FILE_NAME) for f in folders)]))
+    if any(map(may_ask, [user_file_path(), *(os.path.join(f, FILE_NAME) for f in folders)])):
+        return True
+    return any(may_misplace_a_setting(_head(os.path.join(f, "pyproject.toml"))) for f in folders)
 
 
 def may_ask(path: str) -> bool:
     """Whether a file has one of our keys in it. It may be a stranger's, so it is not parsed."""
-    if not os.path.isfile(path := reachable(path)):
+    if not (data := _head(path)):
         return False
+    data = re.sub(_COMMENT_LINE, b"", data)
+    is_off = data.lower().count(b"activate") == 1 and re.search(rb"(?m)^activate: false\s", data)
+    return not is_off and (b"${" in data or re.search(_KEY, data) is not None)
+
+
+def _head(path: str) -> bytes:
+    """The start of a regular file, or nothing if there is none that can be read."""
+    if not os.path.isfile(path := reachable(path)):
+        return b""
     try:
         with open(path, "rb", opener=_without_waiting) as file:
-            data = re.sub(_COMMENT_LINE, b"", file.read(_MOST_BYTES) or b"")
+            return file.read(_MOST_BYTES) or b""
     except OSError:
-        return False
-    is_off = data.lower().count(b"activate") == 1 and re.search(rb"(?m)^activate: false\s", data)
-    return not is_off and re.search(_KEY, data) is not None
+        return b""
 
 
 def may_harm_numba() -> bool:

@@ -356,7 +356,8 @@ class Runtime:
         """
         assert self._state
         raw_environ = _RAW_ENVIRON.copy()
-        if our_variables(os.environ) == self._state.config.exports.over(sources.environ):
+        is_same = our_variables(os.environ) == self._state.config.exports.over(sources.environ)
+        if is_same and sources.consulted_are_unchanged():
             self._state = self._state._replace(raw_environ=raw_environ)
 
     def _update_numba(self, plan: Plan) -> None:

@@ -1,10 +1,28 @@
 """A JSON Schema for configuration files, so that editors complete and describe keys."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from numbaconf.schema.registry import ACTIVATING_KEYS, SECTIONS, SETTINGS
 from numbaconf.schema.setting import Setting
+
+
+class Key(NamedTuple):
+    """A key of the file that is no setting."""
+
+    description: str
+    example: str
+
+
+EXTENDS = Key(
+    "A file to build on, or a list of them, weakest first. Paths start at this file's folder.",
+    "extends: ../lab.yaml",
+)
+WHEN = Key(
+    "Turns a profile on by itself where all of its conditions hold: env, host, platform and numba. "
+    "NUMBACONF_WHEN=0 or --no-when turns that off.",
+    "profiles: {ci: {when: {env: CI}, boundscheck: true}}",
+)
 
 
 def json_schema() -> dict[str, Any]:

@@ -23,6 +23,7 @@ class Kind:
     expected = "text"
     separator: str | None = None  # Joins the items, for a kind that can be written as a list.
     takes_empty = False  # Whether empty text is a value; otherwise it means unset.
+    holds_paths = False  # Whether a file may write ${NAME} in it.
     unset_attribute: object = ""
 
     def parse(self, text: str) -> Any:
@@ -208,6 +209,7 @@ class Items(Kind):
 
     def __init__(self, each: Kind | None = None, separator: str = ",") -> None:
         self.each, self.separator = each or Kind(), separator
+        self.holds_paths = self.each.holds_paths
         self.expected = f"a list separated by {separator!r}"
         if each:
             self.expected += f", each {each.expected}"
@@ -232,6 +234,7 @@ class FilePath(Kind):
     """A path, or one of the `words` that its reader takes for something else, such as stderr."""
 
     expected = "a path"
+    holds_paths = True
 
     def __init__(self, *words: str) -> None:
         self.words = words
@@ -243,16 +246,20 @@ class FilePath(Kind):
         return Path(attribute) if attribute else None
 
     def is_portable(self, text: str) -> bool:
-        return not text.startswith("~")
+        return not text.startswith("~") and "${" not in text
 
     def map_paths(self, text: str, change: Callable[[str], str]) -> str:
         return text if text in self.words else change(text)
 
 
 class PathText(Kind):
-    """A path that stays text, in which nothing is expanded."""
+    """A path that stays text, in which `~` is not expanded."""
 
     expected = "a path"
+    holds_paths = True
+
+    def is_portable(self, text: str) -> bool:
+        return "${" not in text
 
     def map_paths(self, text: str, change: Callable[[str], str]) -> str:
         return change(text.strip())
@@ -274,6 +281,10 @@ class Paths(Items):
 def as_written(value: object) -> str | tuple[str, ...]:
     """A Python value, as a file would spell it."""
     return tuple(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def items_of(written: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (written,) if isinstance(written, str) else written or ()
 
 
 def whole_number(text: str, kind: Kind) -> int:
