@@ -243,3 +243,43 @@ def test_no_command_writes_through_a_planted_link(monkeypatch, command):
     result = config(*command)
     assert (result.exit_code, victim.read_text()) == (1, "opt: '1'\n")
     assert "NUMBACONF_TRUST" in result.output
+
+
+EXTENDED = {  # The folder and the file that my own file extends, as owner and mode.
+    "mine": (SHARED, (ME,), APPLIES),
+    "planted": (SHARED, (STRANGER,), REFUSED),
+    "open to all": (SHARED, (ME, 0o666), REFUSED),
+    "in a stranger's folder": ((STRANGER,), (STRANGER,), REFUSED),
+    "the lab's": ((COLLEAGUE, 0o750, LAB), (COLLEAGUE, 0o640, LAB), APPLIES),
+}
+
+
+@pytest.mark.parametrize("layout", EXTENDED)
+def test_an_extended_file_is_held_to_the_same_rules(layout, open_folder, monkeypatch):
+    folder, file, expected = EXTENDED[layout]
+    folder = make(open_folder / f"extended {layout}", *folder)
+    make(FILE, ME, text=f"extends: {make(folder / 'lab.yaml', *file, text='opt: 1')}")
+    become(monkeypatch, ME)
+    assert here() == expected
+    assert [(it["path"], it["line"]) for it in findings(".")] == [(FILE, 1)] * len(expected[1])
+    monkeypatch.setenv("LAB", str(folder))
+    write("trust: ['${LAB:-/nowhere}']", user_file_path())
+    assert here() == APPLIES
+
+
+def test_a_named_file_may_extend_its_own_owners(monkeypatch):
+    theirs = make(make("shared", ROOT, 0o1777) / "theirs", STRANGER)
+    make(theirs / "lab.yaml", STRANGER, text="opt: 1")
+    named = make(theirs / "a.yaml", STRANGER, text="extends: lab.yaml")
+    monkeypatch.setenv("NUMBACONF_FILE", str(named))
+    become(monkeypatch, ME)
+    assert here() == APPLIES
+
+
+@pytest.mark.parametrize("key", ["cache_dir", "extends"])
+def test_a_path_from_a_variable_is_checked_and_not_shown(key):
+    planted = make(make("shared", ROOT, 0o1777) / "hunter2", STRANGER)
+    write(f"{key}: ${{A}}/x")
+    [finding] = findings(A=str(planted))
+    assert finding["rule"] == "untrusted-path"
+    assert "hunter2" not in finding["message"] + finding["help"]

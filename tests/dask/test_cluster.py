@@ -95,6 +95,34 @@ def test_every_worker_gets_the_configuration_and_drift_is_found(monkeypatch):
     assert "frozen-setting]" not in run(sys.executable, write(SCRIPT, "cluster.py")).stderr
 
 
+def test_a_worker_fills_in_its_own_paths():
+    write("""
+        profiles:
+          laptop: {when: {env: ON_LAPTOP}, opt: 0}
+          cluster: {when: {env: MY_JOB}, boundscheck: 1, cache_dir: "${MY_SCRATCH}/numba"}
+    """)
+    code = """
+        import os, numbaconf
+        from distributed import Client, LocalCluster
+        from numbaconf.dask import ConfigPlugin, drift
+
+        def state():
+            settings = numbaconf.current().settings
+            return settings.boundscheck, settings.opt, settings.cache_dir.parent.name
+
+        os.environ["ON_LAPTOP"] = "1"
+        options = dict(host="127.0.0.1", dashboard_address=None, threads_per_worker=1)
+        cluster = LocalCluster(n_workers=1, env={"MY_SCRATCH": "node", "ON_LAPTOP": ""}, **options)
+        with cluster, Client(cluster) as client:
+            from_a_job = numbaconf.load(environ={"MY_JOB": "1", "MY_SCRATCH": "login"})
+            for plugin in (ConfigPlugin.for_profile("cluster"), ConfigPlugin(from_a_job)):
+                client.register_plugin(plugin)
+                assert list(client.run(state).values()) == [(True, 3, "node")]
+                assert drift(client) == {}
+    """
+    python(code)
+
+
 def test_drift_reports_a_worker_that_the_plugin_cannot_reach():
     code = """
         import numbaconf

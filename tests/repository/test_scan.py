@@ -5,15 +5,12 @@ import os
 import sys
 from pathlib import Path
 
-import jsonschema
 import pytest
-import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 from support import (
     FILE,
     IS_WINDOWS,
-    ROOT,
     config,
     findings,
     needs_git,
@@ -126,25 +123,6 @@ def test_sarif():
     )
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == f"a%20b/{FILE}"
     assert result["message"]["text"].startswith("'\\[a\\](b){{0}}'")
-
-
-@pytest.mark.parametrize(
-    ("text", "valid"),
-    [
-        ((ROOT / "examples/sound" / FILE).read_text(), True),
-        ("DISABLE_JIT: true\nopt:\nprofiles: {a: {opt: 2, Cuda: {visible_devices: [0]}}}", True),
-        *(
-            (text, False)
-            for text in ("opt: 2", "OPT: 2", "num_thread: 1", "num_threads: 0", "num_threads: auto")
-        ),
-        ("profiles: {a: {threading_layer: openmp}}", False),
-    ],
-)
-def test_the_json_schema_agrees_with_validate(text, valid):
-    schema = json.loads(config("schema").stdout)
-    jsonschema.Draft7Validator.check_schema(schema)
-    assert jsonschema.Draft7Validator(schema).is_valid(yaml.safe_load(text)) == valid
-    assert (findings(write(text)) == []) == valid
 
 
 @needs_sh

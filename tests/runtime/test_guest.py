@@ -116,7 +116,7 @@ def test_the_projects_file_applies_wherever_it_can_be_read(pythons, open_folder,
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        *((f"{key}: x", True) for key in ("activate", *ACTIVATING_KEYS)),
+        *((f"{key}: x", True) for key in ("activate", "extends", "when", *ACTIVATING_KEYS)),
         ('{"Threads" : {"total": 1}}', True),
         ("profiles:\n  ci:\n    cache:\n      mode: all", True),
         ("# a comment\ractivate: true\r", True),

@@ -22,7 +22,7 @@ from numbaconf.schema.registry import SECTIONS
 from numbaconf.schema.target import Target
 
 if TYPE_CHECKING:
-    from numbaconf.loaders.conditions import Condition
+    from numbaconf.schema.conditions import Condition
 
 MISNAMED_FILE = Rule(
     "misnamed-file",

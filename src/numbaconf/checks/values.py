@@ -11,7 +11,7 @@ from numbaconf.findings import Finding, Impact, Rule, quoted
 from numbaconf.loaders.assignment import Assignment, Form
 from numbaconf.loaders.config_file import quote
 from numbaconf.schema.cuda_kinds import SwitchOrPath
-from numbaconf.schema.kinds import Choice, Flag, Integer, Invalid, Number, items_of
+from numbaconf.schema.kinds import URL, Choice, Flag, Integer, Invalid, Number, items_of
 from numbaconf.schema.numba_kinds import CpuFeatures, OptLevel
 from numbaconf.schema.registry import find_setting
 from numbaconf.schema.setting import REJECTED, Setting
@@ -209,10 +209,8 @@ def misread_attribute(
 
 def misread_blank(assignment: Assignment, setting: Setting, target: Target) -> Finding | None:
     """Report an empty value, unless Numba too ends up taking it for unset."""
-    understood = setting.understood(assignment.raw, target.release)
-    falls_back = understood is REJECTED and setting.attribute is not None
-    agrees = understood == setting.default or (understood == () and not setting.derived)
-    if falls_back or agrees or setting.reader in ("CUDA", "numbaconf"):
+    agrees = setting.is_left_unset_by(assignment.raw, target.release)
+    if agrees or setting.reader in ("CUDA", "numbaconf"):
         return None
     message = f"{target} does not take an empty {assignment.name} to mean unset"
     help = "delete it, or give it a value"
@@ -228,8 +226,7 @@ def _shown(value: object) -> str:
 
 
 def _is_url(text: str) -> bool:
-    # The scheme has two letters or more, since C://data is a path on Windows.
-    return "://" in text and bool(re.search(r"(^|[:;])\s*[A-Za-z][A-Za-z0-9+.-]+://", text))
+    return "://" in text and re.search(URL, text) is not None
 
 
 def _fits_environment(text: str) -> bool:

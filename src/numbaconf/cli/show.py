@@ -70,6 +70,8 @@ def show(
             click.echo(printable(f"The profile {name} is on, since {why}."))
         verdict = "gets this configuration" if is_active else "does not get all of this"
         click.echo(printable(f"A plain `python` here {verdict}: {reason}."))
+    for each in config.sources.misplaced:  # Or its author would look for it here in vain.
+        note(str(each))
     if config.findings:
         note(f"{report.summary(config.findings)}; config validate has the details.")
 

@@ -24,7 +24,7 @@ from numbaconf.schema.registry import BY_KEY, OWN_SECTIONS, SECTIONS, find_setti
 from numbaconf.schema.setting import Setting
 
 if TYPE_CHECKING:
-    from numbaconf.loaders.conditions import Condition
+    from numbaconf.schema.conditions import Condition
 
 DUPLICATE_KEY = Rule(
     "duplicate-key",

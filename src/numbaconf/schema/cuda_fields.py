@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from numbaconf.schema.cuda_kinds import Devices, Documented, MemoryLimits, OneDirectory
-from numbaconf.schema.kinds import Choice, FilePath, Integer, Items, Kind, Number
+from numbaconf.schema.kinds import Choice, FilePath, Integer, Items, Kind, Number, PathPattern
 from numbaconf.schema.setting import Fields, Stage, flag, setting
 
 DeviceOrder = Literal["FASTEST_FIRST", "PCI_BUS_ID"]
@@ -107,9 +107,11 @@ class CudaFields(Fields):
     enable_user_triggered_coredump: bool = flag("Write a core dump when a pipe is written to.")
     coredump_show_progress: bool = flag("Print the progress of a core dump.")
     coredump_file: str | None = setting(
-        Kind(), None, "The dump's file name; CUDA runs one that starts with | as a command."
+        PathPattern(), None, "The dump's file name; CUDA runs one that starts with | as a command."
     )
-    coredump_pipe: str | None = setting(Kind(), None, "The name of the pipe that triggers a dump.")
+    coredump_pipe: str | None = setting(
+        PathPattern(), None, "The name of the pipe that triggers a dump."
+    )
     coredump_generation_flags: tuple[str, ...] = setting(
         Items(_DUMP_FLAG), (), "What a dump leaves out or changes."
     )

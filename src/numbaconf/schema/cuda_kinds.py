@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from numbaconf.machine.capabilities import Version
-from numbaconf.schema.kinds import FilePath, Flag, Integer, Invalid, Items, Kind
+from numbaconf.schema.kinds import (
+    FilePath,
+    Flag,
+    Integer,
+    Invalid,
+    Items,
+    Kind,
+    any_case,
+    text_like,
+)
 
 NO_DEVICES = "-1"  # Empty text means that too, but not every system can hold an empty variable.
 
@@ -66,11 +75,17 @@ class Devices(Kind):
         return self.parse(attribute)
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
-        return {"type": ["array", "integer", "string"], "items": {"type": ["integer", "string"]}}
+        device = rf"\s*(\d+|{_UUID})\s*"
+        devices = rf"({device},)*({device}|\s*-\d+(,.*)?)?"
+        one = text_like(f"{devices}|{any_case('none', 'nodevfiles')}", "integer")
+        return {"anyOf": [one, {"type": "array", "items": one}]}
 
 
 class OneDirectory(FilePath):
     expected = "one directory"
+
+    def json_schema(self, stock: bool) -> dict[str, Any]:
+        return text_like(r"([A-Za-z]:(?=[\\/]))?([^:;]|\$\{\w+:-)*", "number")
 
     def parse(self, text: str) -> Path:
         without_drive = re.sub(r"^[A-Za-z]:(?=[\\/])", "", text)
@@ -107,16 +122,17 @@ class SwitchOrPath(FilePath):
         return text if text.lower() in self.words else change(text)
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
-        return {"type": ["boolean", "integer", "string"]}
+        return {"type": ["boolean", "number", "string"]}
 
 
 class MemoryLimits(Items):
     def __init__(self) -> None:
         super().__init__()
         self.expected = "device=size pairs such as 0=1G,1=512MB"
+        self.each.pattern = r"[\w-]+=\d+(\.\d+)?[KMGTkmgt]?[Bb]?"
 
     def parse(self, text: str) -> tuple[str, ...]:
         limits = super().parse(text)
-        if not all(re.fullmatch(r"[\w-]+=\d+(\.\d+)?[KMGT]?B?", each, re.I) for each in limits):
+        if not all(re.fullmatch(self.each.pattern, each) for each in limits):
             raise self.invalid()
         return limits

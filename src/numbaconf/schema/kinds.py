@@ -8,6 +8,11 @@ from typing import Any
 
 from numbaconf.machine.capabilities import Version
 
+# For the JSON Schema. Editors follow YAML 1.2, in which Numba's yes and on are plain strings.
+_YAML_SWITCH = "[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF"
+WHOLE = r"\+?(\d+(\.0*)?|0x[0-9a-fA-F]+|0b[01]+)"
+URL = r"(^|[:;])\s*[A-Za-z][A-Za-z0-9+.-]+://"  # Two letters or more, since C://data is a path.
+
 
 class Invalid(ValueError):
     """A value has no single meaning. The message says what to write instead."""
@@ -25,6 +30,7 @@ class Kind:
     takes_empty = False  # Whether empty text is a value; otherwise it means unset.
     holds_paths = False  # Whether a file may write ${NAME} in it.
     unset_attribute: object = ""
+    pattern = ""  # For the JSON Schema: the text that `parse` takes, unless it takes any.
 
     def parse(self, text: str) -> Any:
         return text.strip()
@@ -69,7 +75,14 @@ class Kind:
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
         """What a file may hold, where stock Numba is the reader or where we are."""
-        return {"type": ["string", "array"] if self.separator and not stock else "string"}
+        one = text_like(self.pattern) if self.pattern else {"type": ["string", "number"]}
+        if not self.separator or stock:
+            return one
+        return {"anyOf": [one, {"type": "array", "items": self.item_schema()}]}
+
+    def item_schema(self) -> dict[str, Any]:
+        """The same for one item of a list."""
+        return {"type": ["string", "number"]}
 
     def invalid(self) -> Invalid:
         return Invalid(f"write {self.expected}")
@@ -102,9 +115,9 @@ class Flag(Kind):
         return bool(attribute)
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
-        # Editors follow YAML 1.2, in which Numba's yes and on are plain strings.
-        words = r"^(-?\d+|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF)$"
-        return {"type": ["boolean", "integer", "string"], "pattern": words}
+        words = any_case("true", "false", "yes", "no", "on", "off", "y", "n")
+        text = rf"[-+]?\d+|{_YAML_SWITCH}" if stock else f"-?{WHOLE}|{words}"
+        return text_like(text, "boolean", "integer")
 
 
 class WordFlag(Flag):
@@ -146,7 +159,8 @@ class Integer(Kind):
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
         maximum = {} if self.most is None else {"maximum": self.most}
-        return {"type": ["integer", "string"], "pattern": r"^\d+$", "minimum": self.least} | maximum
+        text = r"(?!\+?0*(\.0*)?\s*$)" * (self.least > 0) + (r"\+?\d+" if stock else WHOLE)
+        return text_like(text, "integer") | {"minimum": self.least} | maximum
 
 
 class Number(Kind):
@@ -170,7 +184,7 @@ class Number(Kind):
         return attribute
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
-        return {"type": ["number", "string"], "minimum": 0, "maximum": self.most}
+        return text_like(r"\+?(\d+\.?\d*|\.\d+)", "number") | {"minimum": 0, "maximum": self.most}
 
 
 class Choice(Kind):
@@ -182,6 +196,10 @@ class Choice(Kind):
         self.mistakes = mistakes or {}
         self.expected = f"one of {', '.join(values)}"
         self._by_lower_case = {value.lower(): value for value in values}
+
+    @property
+    def pattern(self) -> str:  # type: ignore[override]
+        return any_case(*self.values)
 
     def parse(self, text: str) -> str:
         word = text.strip().lower()
@@ -196,10 +214,14 @@ class Choice(Kind):
         return known or attribute or None
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
-        cases = (self.values, map(str.lower, self.values), map(str.upper, self.values))
-        spellings = cases if self.any_case or not stock else cases[:1]
         bare = [False] if "off" in self.values else []  # What YAML 1.1 makes of the word.
-        return {"enum": [*dict.fromkeys(value for case in spellings for value in case), *bare]}
+        numbers = [int(value) for value in self.values if value.isdigit()]
+        offered = {"enum": [*self.values, *bare, *numbers]}  # Editors complete only these.
+        return (
+            offered
+            if stock and not self.any_case
+            else {"anyOf": [offered, text_like(self.pattern)]}
+        )
 
 
 class Items(Kind):
@@ -216,6 +238,14 @@ class Items(Kind):
 
     def parse(self, text: str) -> tuple[str, ...]:
         return tuple(self.each.parse(item) for item in text.split(self.separator) if item.strip())
+
+    @property
+    def pattern(self) -> str:  # type: ignore[override]
+        item = rf"\s*({self.each.pattern})?\s*"
+        return self.each.pattern and f"{item}({self.separator}{item})*"
+
+    def item_schema(self) -> dict[str, Any]:
+        return Kind.json_schema(self, stock=True)
 
     def meaning(self, attribute: str) -> tuple[str, ...]:
         items = attribute.split(self.separator) if attribute else ()
@@ -265,6 +295,12 @@ class PathText(Kind):
         return change(text.strip())
 
 
+class PathPattern(Kind):
+    """A path that its reader fills in further, and takes from its own working directory."""
+
+    holds_paths = True
+
+
 class Paths(Items):
     """Several paths. A variable separates them as PATH does."""
 
@@ -276,6 +312,19 @@ class Paths(Items):
         if isinstance(written, tuple) and any(os.pathsep in item for item in written):
             raise Invalid(f"write one path in each item, with no {os.pathsep!r} in it")
         return super().join(written)
+
+    def item_schema(self) -> dict[str, Any]:
+        return text_like(rf"([^{os.pathsep}]|\$\{{\w+:-)*", "number")
+
+
+def any_case(*words: str) -> str:
+    """A pattern for the words. JSON Schema's patterns have no flag that ignores case."""
+    return re.sub("[A-Za-z]", lambda it: f"[{it[0].lower()}{it[0].upper()}]", "|".join(words))
+
+
+def text_like(pattern: str, *other_types: str) -> dict[str, Any]:
+    """The JSON Schema of text that matches a pattern, or of any value of the other types."""
+    return {"type": [*other_types, "string"], "pattern": rf"^\s*({pattern})\s*$"}
 
 
 def as_written(value: object) -> str | tuple[str, ...]:

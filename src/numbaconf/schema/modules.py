@@ -44,7 +44,7 @@ class Fastmath(Flag):
         return self.parse(str(raw))
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
-        return {"type": ["boolean", "integer", "string", "array"], "items": {"type": "string"}}
+        return {"anyOf": [super().json_schema(False), self.flags.json_schema(False)]}
 
 
 OPTIONS: dict[str, tuple[Kind, str]] = {
@@ -87,15 +87,10 @@ class PackedOptions(Kind):
         """Stock Numba makes nothing of it."""
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
-        options = {
-            name: {"description": description, "anyOf": [kind.json_schema(False), {"type": "null"}]}
-            for name, (kind, description) in OPTIONS.items()
-        }
-        for_a_name = {"properties": options, "additionalProperties": False}
         return {
             "type": "object",
-            "propertyNames": {"pattern": r"^[^\s.\d][^\s.]*(\.[^\s.\d][^\s.]*)*$"},
-            "additionalProperties": {"type": ["object", "null"], **for_a_name},
+            "propertyNames": Module().json_schema(False),
+            "additionalProperties": {"$ref": "#/definitions/options"},
         }
 
 

@@ -4,14 +4,27 @@ import os
 import re
 import shutil
 from collections.abc import Callable
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
 from numbaconf.machine.capabilities import Version
-from numbaconf.schema.kinds import Choice, FilePath, Integer, Invalid, Items, Kind
+from numbaconf.schema.kinds import (
+    Choice,
+    FilePath,
+    Integer,
+    Invalid,
+    Items,
+    Kind,
+    any_case,
+    text_like,
+)
 
 LAYERS = ("tbb", "omp", "workqueue")
 AUTO = 0  # A thread count that each process works out for itself.
+
+_IDENTIFIER = r"[A-Za-z_\u00aa-\uffff][\w\u00aa-\uffff]*"  # An editor's \w is only ASCII.
+DOTTED = rf"{_IDENTIFIER}(\.{_IDENTIFIER})*"
 
 
 class OptLevel(Kind):
@@ -36,7 +49,10 @@ class OptLevel(Kind):
         return "max" if raw == "max" else level
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
-        return {"enum": [*self._LEVELS, *(() if stock else range(4))]}
+        if stock:
+            return {"enum": list(self._LEVELS)}
+        others = text_like(rf"(-?[Oo])?[0-3](\.0)?|{any_case('max')}")
+        return {"anyOf": [{"enum": [*self._LEVELS, *range(4)]}, others]}
 
 
 class ThreadCount(Integer):
@@ -51,7 +67,10 @@ class ThreadCount(Integer):
         return text.strip().lower() != "auto"
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
-        return super().json_schema(stock) | {"pattern": r"^(\d+|auto)$"}
+        count = super().json_schema(stock)
+        return (
+            count if stock else {"anyOf": [count, {"enum": ["auto"]}, text_like(any_case("auto"))]}
+        )
 
 
 class LayerPriority(Kind):
@@ -69,6 +88,13 @@ class LayerPriority(Kind):
 
     def meaning(self, attribute: list[str]) -> tuple[str, ...]:
         return tuple(attribute)
+
+    def json_schema(self, stock: bool) -> dict[str, Any]:
+        names = LAYERS if stock else tuple(map(any_case, LAYERS))
+        gap = r"\s+" if stock else r"[\s,]+"
+        text = text_like("|".join(map(gap.join, permutations(names))))
+        items = {"items": text_like("|".join(names)), "minItems": 3, "maxItems": 3}
+        return text if stock else {"anyOf": [text, {"type": "array", "uniqueItems": True, **items}]}
 
 
 class ErrorStyle(Choice):
@@ -120,9 +146,15 @@ class CacheLocators(Items):
         names = super().parse(text)
         return tuple(name if "." in name else self._BUILT_IN.parse(name) for name in names)
 
+    @property
+    def pattern(self) -> str:  # type: ignore[override]
+        item = rf"\s*([^,]*\.[^,]*|{self._BUILT_IN.pattern})?\s*"
+        return f"{item}(,{item})*"
+
 
 class ModuleName(Kind):
     expected = "default, or the dotted name of a module"
+    pattern = DOTTED
 
     def parse(self, text: str) -> str:
         if not all(part.isidentifier() for part in text.strip().split(".")):
@@ -132,6 +164,7 @@ class ModuleName(Kind):
 
 class CpuName(Kind):
     expected = "a CPU name that LLVM knows, such as generic or skylake"
+    pattern = rf"(?!({any_case('host', 'native', 'auto')})\s*$)[\w.+-]+"
     unset_attribute = None
 
     def parse(self, text: str) -> str:
@@ -146,6 +179,7 @@ class CpuName(Kind):
 
 class CpuFeatures(Kind):
     expected = "features with a sign, separated by commas, such as +avx2,-avx512f"
+    pattern = r"([-+][\w.-]+([\s,]+|$))*"
     separator = ","
     takes_empty = True
     unset_attribute = None
@@ -158,6 +192,9 @@ class CpuFeatures(Kind):
             if feature in ("-64bit", "-64bit-mode"):
                 raise Invalid(f"remove {feature}, on which LLVM aborts")
         return features
+
+    def item_schema(self) -> dict[str, Any]:
+        return text_like(self.pattern)
 
     def meaning(self, attribute: str) -> tuple[str, ...]:
         return tuple(filter(None, attribute.split(",")))
@@ -192,7 +229,9 @@ class Capability(Kind):
     def json_schema(self, stock: bool) -> dict[str, Any]:
         if stock:
             return {"type": "string", "pattern": r"^\d+\.\d+[af]?$"}
-        return {"type": ["string", "number"]}
+        text = r"(?!1[012]\s*$)([Ss][Mm]_?|compute_?)?\d\d?\.?\d[af]?|\d\d?\.\d\d"
+        pair = {"type": "array", "items": text_like(r"\d\d?", "integer"), "maxItems": 2}
+        return {"anyOf": [text_like(text, "number"), pair]}
 
 
 class AbsolutePath(FilePath):

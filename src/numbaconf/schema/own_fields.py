@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from numbaconf.schema.kinds import Choice, Integer, Invalid, Items, Kind, Paths
-from numbaconf.schema.numba_kinds import ThreadCount
+from numbaconf.schema.kinds import Choice, Integer, Invalid, Items, Kind, Paths, text_like
+from numbaconf.schema.numba_kinds import DOTTED, ThreadCount
 from numbaconf.schema.setting import Fields, setting
 
 CacheMode = Literal["off", "requested", "all", "numba"]
@@ -56,11 +56,13 @@ class Size(Kind):
         return self.parse(attribute)
 
     def json_schema(self, stock: bool) -> dict[str, Any]:
-        return {"type": ["integer", "string"]}
+        size = r"\d+(\.\d+)? *[KMGTkmgt][Ii]?[Bb]?|\d+ *[Bb]?"
+        return text_like(rf"(?![0.]+(?![\d.]))({size})", "integer") | {"minimum": 1}
 
 
 class Module(Kind):
     expected = "the dotted name of a module or package"
+    pattern = rf"{DOTTED}(\.\*)?"
 
     def parse(self, text: str) -> str:
         name = text.strip().removesuffix(".*")  # A package's modules are included anyway.

@@ -125,6 +125,13 @@ class Setting:
         except (ValueError, TypeError, AttributeError, OverflowError):
             return REJECTED
 
+    def is_left_unset_by(self, blank: object, release: Version) -> bool:
+        """Whether stock Numba ends up taking an empty value for none."""
+        understood = self.understood(blank, release)
+        if understood is REJECTED:
+            return self.attribute is not None  # It falls back to its default.
+        return bool(understood == self.default or (understood == () and not self.derived))
+
 
 REJECTED = object()
 
