@@ -137,7 +137,10 @@ def test_a_file_that_is_only_extended_is_not_numbas_to_read(arguments):
     write("extends: lab.yaml")
     assert findings(*arguments) == []
     write("opt: 9\nother: 1\nkeys: 2\nhere: 3", "lab.yaml")
-    assert faults(*arguments)[0] == ("invalid-value", "lab.yaml", 1)
+    assert faults(*arguments)[:2] == [
+        ("invalid-value", "lab.yaml", 1),
+        ("unknown-key", "lab.yaml", 2),
+    ]
 
 
 def test_the_order_of_the_paths_does_not_matter():
@@ -154,12 +157,14 @@ def test_one_that_numba_reads_too_is_judged_both_ways():
 
 @pytest.mark.parametrize("arguments", [(), (".",)])
 def test_clashes_comments_and_repairs_reach_extended_files(arguments):
-    lab = write("isolate_cache: true\nprofiles:\n  p: {dump_llvm: 1}\n", "../lab.yaml")
-    write("extends: ../lab.yaml\ndisable_jit: 1")
-    assert sorted(rules_in(*arguments)) == ["ignored-setting", "retired-name"]
+    lab = write(
+        "isolate_cache: true\nprofiles:\n  p: {cuda: {disable_ptx_jit: 1}}\n", "../lab.yaml"
+    )
+    write("extends: ../lab.yaml\ncuda: {force_ptx_jit: 1}")
+    assert sorted(rules_in(*arguments)) == ["conflicting-settings", "retired-name"]
     config("validate", "--fix", *arguments)
-    assert lab.read_text() == "profiles:\n  p: {dump_llvm: 1}\n"
-    write("profiles:\n  p: {dump_llvm: 1}  # numbaconf: ignore[ignored-setting]\n", lab)
+    assert lab.read_text() == "profiles:\n  p: {cuda: {disable_ptx_jit: 1}}\n"
+    write(f"{lab.read_text().rstrip()}  # numbaconf: ignore[conflicting-settings]", lab)
     assert rules_in(*arguments) == []
 
 

@@ -99,6 +99,12 @@ def test_no_message_has_a_variables_value(text, value):
     assert SECRET not in str(raised.value) + config("validate", A=value).output
 
 
+def test_nor_has_a_warning_about_another_setting():
+    write("cuda: {home: '${A}', path: /elsewhere}")
+    [finding] = findings(A=SECRET)
+    assert "CUDA_HOME (${A})" in finding["message"]
+
+
 def test_only_a_file_is_filled_in():
     with pytest.warns(numbaconf.ConfigWarning, match="nothing expands"):
         assert cache_dir(NUMBA_CACHE_DIR="${A}", A="a") == Path("${A}")

@@ -142,12 +142,12 @@ def test_a_reason_never_has_a_variables_value():
 
 def test_validate_checks_every_profile_on_any_machine():
     write(f"""
-        disable_jit: 1
+        cuda: {{force_ptx_jit: 1}}
         profiles:
           a: {{when: {{platform: {ELSEWHERE}}}, opt: 9}}
-          b: {{when: {{env: NOWHERE}}, dump_llvm: 1}}
+          b: {{when: {{env: NOWHERE}}, cuda: {{disable_ptx_jit: 1}}}}
     """)
-    assert sorted(rules_in(".")) == sorted(rules_in()) == ["ignored-setting", "invalid-value"]
+    assert sorted(rules_in(".")) == sorted(rules_in()) == ["conflicting-settings", "invalid-value"]
 
 
 def test_a_profile_for_other_releases_is_judged_by_one_of_them():

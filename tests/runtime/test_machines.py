@@ -46,8 +46,11 @@ def test_reloads_overrides_and_the_watcher_follow_them():
     # A variable that changes in the middle of a reload is not lost on the next.
     from numbaconf.runtime import runtime
 
+    def meanwhile(findings):
+        os.environ["MY_SCRATCH"] = "d"
+
     os.environ["MY_SCRATCH"] = "c"
-    with mock.patch.object(runtime, "warn_of", lambda _: os.environ.update(MY_SCRATCH="d")):
+    with mock.patch.object(runtime, "warn_of", side_effect=meanwhile):
         numbaconf.reload_config()
     numbaconf.reload_config()
     assert state() == (1, "d")

@@ -17,7 +17,7 @@ from numbaconf.cli.terminal import counted, table
 from numbaconf.config.config import Config
 from numbaconf.config.isolation import isolating
 from numbaconf.config.resolve import resolve
-from numbaconf.config.sources import ENV_FILE, FILE, PROFILE
+from numbaconf.config.sources import ENV_FILE, FILE, PROFILE, WHEN
 from numbaconf.findings import Finding, Place, place_of, printable
 from numbaconf.machine.launchers import find_job
 from numbaconf.machine.numba_choices import can_write
@@ -65,7 +65,7 @@ def trace(
     """
     sources = gather(**selection)
     environ = sources.environ
-    chosen = {name: environ[name] for name in (FILE, PROFILE, ENV_FILE) if name in environ}
+    chosen = {name: environ[name] for name in (FILE, PROFILE, ENV_FILE, WHEN) if name in environ}
     chosen |= _isolating_stock_numba(resolve(sources))
     takes_stdout = format == "json" and output in (None, "-")
     with exit_if_it_cannot_start(command):

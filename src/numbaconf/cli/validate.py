@@ -22,6 +22,7 @@ from numbaconf.cli.options import (
     source_options,
 )
 from numbaconf.cli.terminal import counted, note, progress
+from numbaconf.config.paths import masked
 from numbaconf.config.resolve import resolve
 from numbaconf.findings import ConfigError, Finding, printable, short_path
 from numbaconf.loaders.text import MAX_SOURCE_BYTES, read_bytes
@@ -124,7 +125,7 @@ def _check_here(
         findings += (
             *config.findings,
             *config.profile_findings(),
-            *on_machine(config.bindings),
+            *masked(on_machine(config.bindings), config.written, sources),
         )
         for file in (each.file for each in config.documents):
             findings += unsilenced(retired_in_comments(file), file)

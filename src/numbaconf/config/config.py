@@ -139,8 +139,7 @@ class Config(Merged):
     def runnable(self) -> "Config":
         """Also raise for what would kill a job on this machine. Whatever starts one asks this."""
         config = self.usable().with_whole_paths()
-        problems = before_running.run(config.bindings)
-        problems = [masked(each, self.written, self.sources.consulted or {}) for each in problems]
+        problems = masked(before_running.run(config.bindings), self.written, self.sources)
         if any(each.severity == "error" for each in problems):
             raise ConfigError([*self.findings, *problems])
         return replace(config, findings=(*self.findings, *problems)) if problems else config

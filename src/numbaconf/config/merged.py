@@ -50,13 +50,13 @@ class Merged:
             written.pop(each.variable or "", None)
         written |= beside_their_files(written, sources.directory)
         kept, untrusted = without_untrusted(written, sources.trust)
-        untrusted = [masked(each, written, sources.consulted or {}) for each in untrusted]
+        untrusted = masked(untrusted, written, sources)
         written = kept
         gpus, refused = within_gpu_limit(written, sources.gpu_limit)
         written |= gpus
         found = [*sources.untrusted, *stack.findings, *unfilled, *untrusted, *refused]
-        found += sources.misplaced
-        found = unsilenced([*found, *when_merged.run(written)], *stack.files)
+        found += (*sources.misplaced, *masked(when_merged.run(written), written, sources))
+        found = unsilenced(found, *stack.files)
         found = [each for each in found if not is_about_own_variable(each, sources.own_variables)]
         findings = tuple(dict.fromkeys(found))
         merged = cls(

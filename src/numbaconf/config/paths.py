@@ -1,13 +1,14 @@
 """The paths that a file names."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
 from numbaconf.checks import values
 from numbaconf.checks.bindings import Binding, Bindings
+from numbaconf.config.sources import Sources
 from numbaconf.config.trust import Trust
 from numbaconf.findings import ConfigError, Finding, quoted
 from numbaconf.loaders.assignment import Assignment, Form
@@ -47,18 +48,15 @@ def filled_in(
     return binding._replace(value=value, text=text if is_plain else kind.format(value))
 
 
-def masked(finding: Finding, bindings: Bindings, variables: Mapping[str, str]) -> Finding:
-    """The finding with ${NAME} back in the place of each value, which may be a secret."""
-    binding = bindings.get(finding.variable or "")
-    if not (binding and binding.template):
-        return finding
+def masked(findings: Iterable[Finding], bindings: Bindings, sources: Sources) -> list[Finding]:
+    """The findings with ${NAME} back in the place of each value, which may be a secret."""
+    if not sources.consulted:
+        return list(findings)
     from numbaconf.loaders.references import hidden
 
-    message, help = (
-        hidden(text, binding.origin.text or "", variables)
-        for text in (finding.message, finding.help)
-    )
-    return replace(finding, message=message, help=help)
+    templates = "\n".join(each.origin.text or "" for each in bindings.values() if each.template)
+    hide = partial(hidden, template=templates, variables=sources.consulted)
+    return [replace(each, message=hide(each.message), help=hide(each.help)) for each in findings]
 
 
 def beside_their_files(bindings: Bindings, working_directory: str = "") -> dict[str, Binding]:

@@ -10,7 +10,7 @@ from numbaconf.schema.registry import SETTINGS, find_setting
 
 # A name in our families, or any variable that is given a value as dotenv, a shell or YAML does it.
 _VARIABLE = rf"""\b{NAME}|\b[A-Z][A-Z0-9_]++(?==|["']?: |["']\] ?=)"""
-_SELECTORS = ("NUMBACONF_FILE", "NUMBACONF_PROFILE", "NUMBACONF_ENV_FILE")
+_SELECTORS = ("NUMBACONF_FILE", "NUMBACONF_PROFILE", "NUMBACONF_ENV_FILE", "NUMBACONF_WHEN")
 
 
 @lru_cache(maxsize=1)  # One long line may have many findings.
