@@ -29,6 +29,7 @@ from numbaconf.cli.terminal import note, print_table
 from numbaconf.config.activation import activation
 from numbaconf.config.config import Config
 from numbaconf.config.exports import RECORD, write
+from numbaconf.config.paths import masked
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources
 from numbaconf.loaders.text import TextFile
@@ -89,7 +90,9 @@ def doctor(
     in_effect = config if is_applied else config.with_written(LEFT_TO_NUMBA)
     machine = replace(machine, cache=places_in_use(in_effect, machine.cache or ()))
     trial = Trial(in_effect.bindings, machine, sources.directory, is_applied)
-    findings = report.ordered([*config.findings, *trial.findings()])
+    findings = report.ordered(
+        [*config.findings, *masked(trial.findings(), config.written, sources)]
+    )
 
     if save_to:
         save(TextFile(save_to, json.dumps(machine.to_json(), indent=2) + "\n"))

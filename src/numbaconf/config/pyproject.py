@@ -10,11 +10,9 @@ from typing import NamedTuple
 from numbaconf.checks.files import MISPLACED_SETTING
 from numbaconf.config.trust import Trust, Untrusted
 from numbaconf.findings import Finding
-from numbaconf.loaders.locations import FILE_NAME, may_misplace_a_setting
+from numbaconf.loaders.locations import FILE_NAME, TABLE_KEYS, may_misplace_a_setting
 from numbaconf.loaders.text import Contents, TextFile, contents, refusal
 from numbaconf.schema.registry import SECTIONS, find_setting
-
-_KEYS = ("ignore", "exclude", "own-variables", "numba")
 
 
 class OptionsError(ValueError):
@@ -43,7 +41,7 @@ def find_table(folders: Sequence[str], trust: Trust) -> Table:
             raise refusal(path, "the file is nested too deeply", "keep it plain") from None
         except ValueError as error:
             raise OptionsError(f"{path}: {error}") from None
-    return Table("", dict.fromkeys(_KEYS, ()), untrusted)
+    return Table("", dict.fromkeys(TABLE_KEYS, ()), untrusted)
 
 
 def misplaced_settings(folders: Sequence[str], trust: Trust) -> tuple[Finding, ...]:
@@ -86,16 +84,16 @@ def _lists_in(data: bytes) -> dict[str, tuple[str, ...]] | None:
 
     match parse_toml(data.decode("utf-8-sig")):
         case {"tool": {"numbaconf": dict(table)}}:
-            return dict.fromkeys(_KEYS, ()) | {key: _list(key, table[key]) for key in table}
+            return dict.fromkeys(TABLE_KEYS, ()) | {key: _list(key, table[key]) for key in table}
         case {"tool": {"numbaconf": _}}:
             raise ValueError("tool.numbaconf must be a table")
     return None
 
 
 def _list(key: str, value: object) -> tuple[str, ...]:
-    if key not in _KEYS:
+    if key not in TABLE_KEYS:
         cure = f"; move it to {FILE_NAME}" if _belongs_in_yaml(key) else ""
-        raise ValueError(f"[tool.numbaconf] has no {key!r}, only {', '.join(_KEYS)}{cure}")
+        raise ValueError(f"[tool.numbaconf] has no {key!r}, only {', '.join(TABLE_KEYS)}{cure}")
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str) for item in items):
         raise ValueError(f"{key} in [tool.numbaconf] must be a list of quoted strings")

@@ -96,7 +96,7 @@ class Sources:
             project_file or by_fallback,
             tuple(dotenvs),
             files,
-            _expansions(map(files.get, dotenvs), users),
+            _expansions(map(files.get, dotenvs), users) if dotenvs else {},
             _own_variables(fallback or directory, search.trust) if has_unknowns else (),
             exports.profile if exports else None,
             bool(exports and exports.is_child) or launchers.is_multiprocessing_child(),

@@ -115,7 +115,7 @@ class Stack:
         """Judge each profile that has a `when`. Of several for one name, the strongest counts."""
         is_choosing = True
         try:
-            is_choosing = Flag().parse(self.sources.environ.get(WHEN, "").strip() or "1")
+            is_choosing = Flag().parse(self.sources.environ.get(WHEN, "").strip() or "on")
         except Invalid as error:
             self.findings.append(INVALID_VALUE.found(f"{WHEN} is a switch", str(error), WHEN))
         given = [pair for each in self.documents for pair in each.conditions.items()]

@@ -4,23 +4,22 @@ Every program that imports Numba runs this module, so it imports nothing else of
 """
 
 import os
-import re
 import sys
+from functools import cache
 
 from platformdirs import user_config_dir
 
 FILE_NAME = ".numba_config.yaml"
 _ROOT_MARKERS = (".git", "pyproject.toml")  # The first that is found at any height counts.
-# Under [tool.numbaconf], any key but the table's own four.
-_STRAY_KEY = (
-    rb"(?m)^\[tool\.numbaconf(\.|\].*\n((?!\[).*\n)*?[ \t]*"
-    rb"(?!(ignore|exclude|own-variables|numba)[ \t]*=)[\w.-]+[ \t]*=)"
-)
+TABLE_KEYS = ("ignore", "exclude", "own-variables", "numba")  # Those of [tool.numbaconf].
 
 
 def may_misplace_a_setting(pyproject: bytes) -> bool:
     """Whether `[tool.numbaconf]` may hold a setting. It is far quicker than a parse."""
-    return b"[tool.numbaconf" in pyproject and re.search(_STRAY_KEY, pyproject) is not None
+    table = pyproject.partition(b"[tool.numbaconf]")[2].partition(b"\n[")[0].decode("latin-1")
+    keys = (line.partition("=")[0].strip() for line in table.split("\n") if "=" in line)
+    has_stray = any(key not in TABLE_KEYS and not key.startswith("#") for key in keys)
+    return has_stray or b"[tool.numbaconf." in pyproject
 
 
 def working_directory() -> str:
@@ -62,8 +61,12 @@ def _holds_installed_code(folder: str) -> bool:
     if {"site-packages", "dist-packages"}.intersection(folder.split(os.sep)):
         return True
     pythons = filter(None, (sys.executable, getattr(os, "__file__", None)))
-    homes = (os.path.realpath(os.path.dirname(each)) for each in pythons)
-    return any((folder + os.sep).startswith(home + os.sep) for home in homes)
+    return any((folder + os.sep).startswith(_home_of(each) + os.sep) for each in pythons)
+
+
+@cache
+def _home_of(python: str) -> str:
+    return os.path.realpath(os.path.dirname(python))
 
 
 def search_path(directory: str) -> list[str]:

@@ -319,7 +319,7 @@ class Paths(Items):
 
 def any_case(*words: str) -> str:
     """A pattern for the words. JSON Schema's patterns have no flag that ignores case."""
-    return re.sub("[A-Za-z]", lambda it: f"[{it[0].lower()}{it[0].upper()}]", "|".join(words))
+    return "".join(f"[{it.lower()}{it.upper()}]" if it.isalpha() else it for it in "|".join(words))
 
 
 def text_like(pattern: str, *other_types: str) -> dict[str, Any]:
