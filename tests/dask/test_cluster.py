@@ -98,11 +98,12 @@ def test_every_worker_gets_the_configuration_and_drift_is_found(monkeypatch):
 def test_a_worker_fills_in_its_own_paths():
     write("""
         profiles:
+          other: {cache_dir: "${NO_SUCH_NAME}"}
           laptop: {when: {env: ON_LAPTOP}, opt: 0}
           cluster: {when: {env: MY_JOB}, boundscheck: 1, cache_dir: "${MY_SCRATCH}/numba"}
     """)
     code = """
-        import os, numbaconf
+        import os, numbaconf, pytest
         from distributed import Client, LocalCluster
         from numbaconf.dask import ConfigPlugin, drift
 
@@ -119,6 +120,8 @@ def test_a_worker_fills_in_its_own_paths():
                 client.register_plugin(plugin)
                 assert list(client.run(state).values()) == [(True, 3, "node")]
                 assert drift(client) == {}
+            with pytest.raises(numbaconf.ConfigError, match="needs NO_SUCH_NAME"):
+                client.register_plugin(ConfigPlugin.for_profile("other"))
     """
     python(code)
 
