@@ -370,11 +370,11 @@ def test_code_compiled_under_other_settings_is_not_passed_off(start):
         values = np.arange(3)[:2]
         if os.environ.get("FIRST"):
             g(values)
-        with numbaconf.override(boundscheck=True):
-            try:
-                print(njit(lambda a: g(a))(values))
-            except IndexError:
-                print("checked")
+        os.environ["NUMBA_BOUNDSCHECK"] = "1"  # With no reload, so that `g` keeps its code.
+        try:
+            print(njit(lambda a: g(a))(values))
+        except IndexError:
+            print("checked")
     """
     assert start(code, FIRST="1").out == "2"
     assert start().out == "checked"

@@ -67,8 +67,8 @@ def test_a_loaded_body_is_inlined_as_a_fresh_one_is(start):
 def test_a_body_compiled_under_other_settings_is_not_passed_off(start):
     run = start("""
         njit(lambda a: -np.cumsum(a)[0])(np.ones(1))
-        with numbaconf.override(boundscheck=True):
-            njit(lambda a: np.cumsum(a)[0])(np.ones(1))
+        os.environ["NUMBA_BOUNDSCHECK"] = "1"  # With no reload, so that the body keeps its code.
+        njit(lambda a: np.cumsum(a)[0])(np.ones(1))
     """)
     assert "compiled under other settings" in run.reason("<lambda>")
 

@@ -56,7 +56,7 @@ def test_every_private_name_that_we_use_is_in_the_table():
         | PYTHONS_OWN
         | NOTES
         | OF_SOME_RELEASES
-        | {"_THREADS", "_UFUNC_API", "_numba_type_"}
+        | {"_THREADS", "_Py", "_UFUNC_API", "_numba_type_"}
     )
     undeclared = {}
     for package in ("cache", "patching", "runtime", "threads", "tracing"):

@@ -131,12 +131,12 @@ def _without_classes(values: Iterable[Any]) -> list[Any]:
 
 def _release_of(thing: Any) -> str | None:
     if isinstance(thing, FunctionType):
-        if thing.__code__.co_filename == "<__array_function__ internals>":  # Before NumPy 1.25.
-            return "numpy"
-        if thing.__code__.co_filename == "<string>" and _is_in_numbas_arrays(thing):
+        if (file := thing.__code__.co_filename) == "<__array_function__ internals>":
+            return "numpy"  # Before NumPy 1.25.
+        if file == "<string>" and _is_in_numbas_arrays(thing):
             return "numba"
         # Code and globals must agree: either can be borrowed.
-        release = release_in(thing.__code__.co_filename)
+        release = release_in(file)
         return release if release == release_in(thing.__globals__.get("__file__") or "") else None
     module = thing if isinstance(thing, ModuleType) else sys.modules.get(module_of(thing))
     if getattr(getattr(module, "__spec__", None), "origin", None) in ("built-in", "frozen"):

@@ -431,6 +431,11 @@ SPEEDUPS = Feature(
         "CPUCodegen._data_layout",
         since=(0, 62),
     ),
+    Patch("optimize_module", _CODEGEN, "CPUCodeLibrary._optimize_final_module"),
+    Patch("variables_in", f"{_CORE}.ir", "Inst._rec_list_vars"),
+    Patch(
+        "values_of_flags", f"{_CORE}.targetconfig", "TargetConfig.values", "TargetConfig._values"
+    ),
     Patch("note_fastmath", f"{_CORE}.cpu", "CPUContext.post_lowering"),
     Patch("make_entry_point", f"{_CORE}.cpu", "CPUContext.get_executable", "CPUContext._defns"),
     Patch("create_wrapper", f"{_CORE}.cpu", "CPUContext.create_cpython_wrapper"),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from numbaconf.cache.speedups import entry_points, lazy_code, waste
+from numbaconf.cache.speedups import entry_points, lazy_code, shortcuts, waste
 from numbaconf.patching.table import SPEEDUPS
 
 
@@ -19,6 +19,9 @@ def install(is_on: Callable[[], bool]) -> None:
             "make_entry_point": entry_points.make_entry_point,
             "use_llvm": waste.as_one_use_of_llvm,
             "optimize_definitions": waste.optimize_definitions,
+            "optimize_module": waste.optimize_module,
+            "variables_in": shortcuts.variables_in,
+            "values_of_flags": shortcuts.values_of_flags,
             "jit_for_overloads": partial(waste.jit_for_overloads, is_on),
             "create_wrapper": waste.create_wrapper,
         }

@@ -13,13 +13,15 @@ from weakref import WeakValueDictionary
 from llvmlite.binding import Linkage
 from numba import _helperlib
 from numba.core import config
+from numba.core.codegen import RuntimeLinker
 from numba.core.compiler_lock import global_compiler_lock
 
-from numbaconf.cache.speedups.waste import as_one_use_of_llvm
+from numbaconf.cache.speedups.waste import SCHEDULER, as_one_use_of_llvm
 
 # No program gives these another address, so code that needs them can be linked at any time.
 _FIXED_PREFIXES = ("llvm.", "numba_", "NRT_", "nrt_", "Py", "_Py")
 _FIXED = {*vars(_helperlib)["c_helpers"], "free", "malloc", "memcmp", "printf", "snprintf"}
+_FIXED |= {"get_num_threads", "get_thread_id"}
 _WATCH_LLVM = ("DUMP_OPTIMIZED", "DUMP_ASSEMBLY", "LLVM_PASS_TIMINGS")
 
 _OWNERS: WeakValueDictionary[str, Any] = WeakValueDictionary()  # Libraries, by their functions.
@@ -89,7 +91,8 @@ def emit(library: Any) -> None:
             return
         copied = (each for each in _owners(code.symbols.defined) if code_of(each).has_fastmath)
         # The engine gives every caller the first code that it has had for a symbol.
-        for owner in (*_owners(code.symbols.declared), *copied):
+        needed = (name.removeprefix(RuntimeLinker.PREFIX) for name in code.symbols.declared)
+        for owner in (*_owners(needed), *copied):
             if owner is not library:
                 emit(owner)
         as_one_use_of_llvm(code.put)
@@ -121,7 +124,8 @@ def finalize(is_on: Callable[[], bool], original: Any, library: Any) -> None:
     if library._finalized:  # This is `put_module`.
         return original(library)  # type: ignore[no-any-return]
     code = code_of(library)
-    code.has_fastmath |= any(code_of(each).has_fastmath for each in library._linking_libraries)
+    if library.name != SCHEDULER:
+        code.has_fastmath |= any(code_of(it).has_fastmath for it in library._linking_libraries)
     may_wait = is_on() and not any(getattr(config, name) for name in _WATCH_LLVM)
     library._finalized = True
     promise(library, Symbols.of(library._final_module), lambda: put_module(library), may_wait)

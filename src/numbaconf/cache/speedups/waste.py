@@ -9,6 +9,7 @@ from typing import Any
 from llvmlite.binding import ffi
 from numba.core import decorators
 
+SCHEDULER = "parallelgufuncwrapper"  # The library that hands a parallel loop to the threads.
 _ALLOCATIONS = 200_000  # Between two collections of a compile's garbage. Python's default is 700.
 
 
@@ -47,6 +48,12 @@ def optimize_definitions(original: Any, library: Any, module: Any) -> None:
     module.data_layout = library.codegen._data_layout
     defined = [each for each in module.functions if not each.is_declaration]
     original(library, SimpleNamespace(functions=defined))
+
+
+def optimize_module(original: Any, library: Any) -> None:
+    """Skip the module passes for a scheduler, which only takes the address of finished code."""
+    if library.name != SCHEDULER:
+        original(library)
 
 
 def jit_for_overloads(is_on: Callable[[], bool], original: Any, template: Any) -> Any:
