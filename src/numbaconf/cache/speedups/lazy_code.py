@@ -91,7 +91,9 @@ def emit(library: Any) -> None:
             return
         copied = (each for each in _owners(code.symbols.defined) if code_of(each).has_fastmath)
         # The engine gives every caller the first code that it has had for a symbol.
-        needed = (name.removeprefix(RuntimeLinker.PREFIX) for name in code.symbols.declared)
+        needed = [name.removeprefix(RuntimeLinker.PREFIX) for name in code.symbols.declared]
+        if needed != code.symbols.declared:  # Numba looks this up halfway through a recursion's.
+            needed.append("nrt_unresolved_abort")
         for owner in (*_owners(needed), *copied):
             if owner is not library:
                 emit(owner)

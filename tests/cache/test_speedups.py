@@ -1,0 +1,167 @@
+"""A compile leaves out work, and the code that runs is the same."""
+
+import pytest
+from support import STOCK
+
+EMITTED = """
+    def is_emitted(function):
+        result = next(iter(function.overloads.values()))
+        engine = result.library.codegen._engine
+        return engine.is_symbol_defined(result.fndesc.llvm_cpython_wrapper_name)
+"""
+
+
+def test_a_callee_is_emitted_when_python_first_calls_it_and_never_again(start):
+    code = """
+    from numba.core import codegen
+    @njit
+    def callee(x): return np.full(1, x)
+    @njit("f8(f8)")
+    def declared(x): return -x
+    @njit
+    def caller(x): return callee(x)
+    print(caller(1), is_emitted(caller), is_emitted(callee), is_emitted(declared))
+    emissions, original = [], codegen.JITCodeLibrary._finalize_specific
+    codegen.JITCodeLibrary._finalize_specific = lambda it: (emissions.append(it), original(it))
+    if os.environ.get("CALL"):
+        print(callee(2), callee(3), declared(1), len(emissions), njit(lambda x: callee(x))(4))
+    """
+    assert start(EMITTED + code).out == "[1] True False False"
+    for emissions in (2, 0):
+        run = start(CALL="1")
+        assert run.out.splitlines() == ["[1] True False False", f"[2] [3] -1.0 {emissions} [4]"]
+        assert run.outcome("callee") == run.outcome("declared") == "hit"
+
+
+def test_a_later_call_runs_no_python_of_ours(start):
+    code = """
+        import sys
+        f = njit("f8(f8)")(lambda x: x)
+        f(1.0)
+        files = set()
+        sys.setprofile(lambda frame, *_: files.add(os.path.basename(frame.f_code.co_filename)))
+        f(1.0)
+        sys.setprofile(None)
+        print(files)
+    """
+    assert start(code).out == "{'main.py'}"
+
+
+def test_an_explicit_compile_leaves_nothing_for_the_first_call(start):
+    code = """
+    g = njit(lambda x: x)
+    njit(lambda x: g(x))(1)
+    g.compile((numba.intp,))
+    print(is_emitted(g))
+    """
+    assert start(EMITTED + code).out == "True"
+
+
+def test_fastmath_gives_the_bits_that_it_does_in_stock_numba(twice):
+    warm = twice(
+        EMITTED
+        + """
+    @njit(fastmath=True)
+    def total(a, step):
+        result = 0.0
+        for i in range(len(a) // step):
+            result += a[i * step] ** 2
+        return result
+    @njit(fastmath=True)
+    def caller(a): return total(a, len(a) // len(a)) + np.sum(a) + np.std(a)
+    @njit(fastmath=True, parallel=True)
+    def spread(a): return (a * a).sum()
+    a = np.random.default_rng(0).random(10_001)
+    print(caller(a).hex(), spread(a).hex())
+    assert is_emitted(total) or caller.stats.cache_hits
+    """
+    )
+    assert warm.outcome("total") == "hit"
+
+
+def test_a_symbol_is_bound_when_its_function_is_compiled(start):
+    code = """
+        import ctypes
+        from llvmlite import binding
+        callbacks = [ctypes.CFUNCTYPE(ctypes.c_int64)(lambda n=n: n) for n in (1, 2)]
+        external, functions = numba.types.ExternalFunction("number", numba.i8()), []
+        for each in callbacks:
+            binding.add_symbol("number", ctypes.cast(each, ctypes.c_void_p).value)
+            functions.append(njit("i8()")(lambda: external()))
+        print([each() for each in functions])
+    """
+    assert start(code, STOCK).out == start().out == start().out == "[1, 2]"
+
+
+@pytest.mark.parametrize("first", ["even(6)", "start(6)"])
+def test_recursion_finds_code_that_was_put_off(start, first):
+    code = f"""
+        @njit
+        def even(n): return n == 0 or odd(n - 1)
+        @njit
+        def odd(n): return n != 0 and even(n - 1)
+        @njit
+        def power(n): return 1 if n < 1 else 2 * power(n - 1)
+        @njit
+        def start(n): return even(n)
+        print({first}, odd(3), njit(lambda: power(3))())
+    """
+    assert start(code).out == start().out == "True True 8"
+
+
+def test_a_callee_finds_its_python_objects_through_a_caller(twice):
+    twice("""
+        @njit
+        def callee(x):
+            with numba.objmode(y="i8"):
+                y = len(str(x))
+            print(np.arange(y))
+        njit(lambda x: callee(x))(100)
+        callee(10)
+    """)
+
+
+def test_code_that_was_put_off_can_be_inspected_and_passed_on(twice):
+    twice("""
+        f = njit("f8(f8)")(lambda x: x + 1)
+        [kinds] = f.signatures
+        print("define" in f.inspect_llvm(kinds), "add" in f.inspect_asm(kinds))
+        print(njit((numba.types.FunctionType(numba.f8(numba.f8)),))(lambda g: g(1))(f))
+    """)
+
+
+def test_numbas_own_cache_can_store_a_caller_of_code_that_was_put_off(start):
+    code = """
+        @njit
+        def callee(x): return x + 1
+        @njit(cache=True)
+        def caller(x): return callee(x)
+        njit(lambda x: callee(x))(1)
+        with numbaconf.override(cache={"mode": "numba"}):
+            print(caller(1), len(caller.stats.cache_hits))
+    """
+    assert [start(code).out, start().out] == ["2 0", "2 1"]
+
+
+def test_the_programs_collector_is_left_as_it_was(start):
+    code = """
+        import gc
+        for threshold in (0, 500):
+            gc.set_threshold(threshold, 9, 8)
+            njit(lambda: 1)()
+            print(gc.get_threshold()[:2])
+    """
+    assert start(code).out.splitlines() == ["(0, 9)", "(500, 9)"]
+
+
+def test_the_shortcuts_give_numbas_own_answers(start):
+    code = """
+        from numba.core import compiler, ir
+        f = njit(lambda a: (a[1:] + {1: 2}[1]).sum(), fastmath=True)
+        blocks = compiler.run_frontend(f.py_func).blocks.values()
+        found = [[v.name for v in each.list_vars()] for block in blocks for each in block.body]
+        flags = compiler.Flags()
+        flags.fastmath = True
+        print(found, flags.values(), f(np.ones(2)))
+    """
+    assert start(code).out == start(mode=STOCK).out
