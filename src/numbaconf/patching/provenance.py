@@ -8,7 +8,7 @@ since `eval` and `functools.wraps` let any function claim any module.
 import os
 import sys
 from collections.abc import Iterable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -139,6 +139,11 @@ def _release_of(thing: Any) -> str | None:
         release = release_in(file)
         return release if release == release_in(thing.__globals__.get("__file__") or "") else None
     module = thing if isinstance(thing, ModuleType) else sys.modules.get(module_of(thing))
+    return _release_of_module(module) if isinstance(module, ModuleType) else None
+
+
+@lru_cache(maxsize=1024)
+def _release_of_module(module: ModuleType) -> str | None:
     if getattr(getattr(module, "__spec__", None), "origin", None) in ("built-in", "frozen"):
         return "python"
     return release_in(_file_of(module))
