@@ -170,6 +170,13 @@ RARER = {
         """,
         program="print(njit(lambda x: g(x) == g(x))(1))",
     ),
+    "an attribute of an argument": intrinsic(
+        """
+        builder.function.args[0].add_attribute("noalias" if hidden() == 1 else "inreg")
+        return arguments[0]
+        """,
+        program="(f := njit(lambda x: g(x)))(1)\nprint('inreg' in f.inspect_llvm(f.signatures[0]))",
+    ),
     "whether it emits into the entry block": intrinsic(
         """
         with builder.goto_entry_block() if hidden() == 1 else builder.goto_block(builder.block):

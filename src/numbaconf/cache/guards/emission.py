@@ -48,6 +48,7 @@ class Emission:
         self.has_static_variables = False
         self.is_calling_a_helper = False
         self.raw_libraries: list[Any] = []  # Those that it links and no compile of Numba's made.
+        self.marks: list[tuple[int, str]] = []  # The attributes that it gave the host's arguments.
         self._inputs: list[Any] = []  # What it gave Numba, in order.
         self._aliases: dict[str, str] = {}
         self._helpers: dict[Any, str] = {}
@@ -59,7 +60,7 @@ class Emission:
     ) -> Any:
         """Call `emit`, and return what it does. `operands` are the values that it works on."""
         frame, mark = FRAMES.stack[-1], builder and Mark(builder)  # A constant needs no builder.
-        host = [builder.function, builder.function.blocks[0], builder.block] if mark else []
+        host = [builder.function, *mark.landmarks] if mark else []
         try:
             frame.emission = self
             with watching([context.fndesc, *host, *operands]):
@@ -75,7 +76,7 @@ class Emission:
         listing = Listing(builder.module if mark else ir.Module(), given, self._aliases)
         digest = digest_of(listing.text(things, mark.symbols_since() if mark else ()))
         callees = [*map(self._code_behind, listing.compiled_symbols)]
-        self.value = digest, self.refusal, *self._inputs, *callees
+        self.value = digest, self.refusal, tuple(self.marks), *self._inputs, *callees
         self.has_static_variables = listing.has_static_variables
         return result
 

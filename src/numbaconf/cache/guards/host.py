@@ -7,7 +7,7 @@ no listing. So while one runs, the objects that lead to earlier code report each
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from llvmlite import ir
@@ -18,7 +18,7 @@ from numbaconf.patching.provenance import release_in
 # These are alike in a scratch function, or only lead to another object that is watched.
 _HARMLESS = {
     *("type", "name", "get_reference", "is_terminated", "append_basic_block", "entry_basic_block"),
-    *("module", "function", "parent", "qualname", "env_name", "call_conv"),
+    *("module", "function", "parent", "qualname", "env_name", "call_conv", "args"),
 }
 
 
@@ -50,6 +50,8 @@ def _watched(kind: Any) -> type:
     def get(thing: Any, name: str) -> Any:
         if name == "__class__":  # As `isinstance` asks. Numba would go on to use other attributes.
             return thing.real_class if kind is StandIn and _is_a_third_partys_use() else kind
+        if name == "add_attribute" and isinstance(thing, ir.Argument):  # As PyTensor does.
+            return partial(_add_attribute, thing)
         if name not in _HARMLESS and _is_a_third_partys_use():
             _refuse(kind, name)
         return kind.__getattribute__(thing, name)
@@ -61,6 +63,14 @@ def _watched(kind: Any) -> type:
 
     body = {"__getattribute__": get, "__setattr__": put, "__module__": kind.__module__}
     return type(kind.__name__, (kind,), {**body, "__slots__": ()})
+
+
+def _add_attribute(argument: Any, attribute: str) -> None:
+    """Mark an argument of the function, as with `noalias`, and count that as something emitted."""
+    if FRAMES.stack and (emission := FRAMES.stack[-1].emission):
+        position = [each is argument for each in argument.parent.args].index(True)
+        emission.marks.append((position, attribute))
+    ir.Argument.add_attribute(argument, attribute)
 
 
 def _is_a_third_partys_use() -> bool:
