@@ -31,7 +31,8 @@ def _load(name: str) -> "ModuleType":
 def without_collections(function: "Callable[..., Any]", *arguments: object) -> "Any":
     """Call a function that makes many objects and no garbage, as an import does.
 
-    Counting them would set off a full collection, which costs as much as all our imports.
+    Counting them would set off a full collection, which costs as much as all our imports. They then
+    go straight to the oldest generation, where two more collections would have put them.
     """
     gc = _load("gc")
     was_enabled = gc.isenabled()
@@ -40,6 +41,9 @@ def without_collections(function: "Callable[..., Any]", *arguments: object) -> "
         return function(*arguments)
     finally:
         if was_enabled:
+            if not gc.get_freeze_count():  # Or the program's own frozen objects would thaw.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
 
 
@@ -129,7 +133,10 @@ class _Loader:
         module.__loader__ = module.__spec__.loader = self._loader
         for callback in self._before:
             callback(module)
-        self._loader.exec_module(module)
+        if module.__name__ == "numba" and "NUMBACONF_EXPORTS" in os.environ:  # We are applied.
+            without_collections(self._loader.exec_module, module)
+        else:
+            self._loader.exec_module(module)
         for callback in self._after:
             callback(module)
 

@@ -22,6 +22,7 @@ from numbaconf.cache.serialize.machine_code import Function
 from numbaconf.cache.serialize.pickling import Known
 from numbaconf.patching import boundscheck
 from numbaconf.patching.exceptions import tolerating
+from numbaconf.startup import without_collections
 
 
 class Compiler:
@@ -64,6 +65,7 @@ class Compiler:
     def prepare(self) -> None:
         """Do what a compile does first: read the environment, and load every extension."""
         config.reload_config()
+        _import_numbas_library()
         registry.cpu_target.target_context.refresh()
 
     def platform(self) -> dict[str, object]:
@@ -134,6 +136,11 @@ def releases() -> dict[str, object]:
         "the release of NumPy": numpy.__version__,
         "the release of numba-cuda": _numba_cuda(),
     }
+
+
+@cache
+def _import_numbas_library() -> None:
+    without_collections(registry.cpu_target.target_context.load_additional_registries)
 
 
 @cache
