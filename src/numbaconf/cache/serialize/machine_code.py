@@ -25,6 +25,7 @@ _NEED_THREADS = {
     *("get_num_threads", "set_num_threads", "get_thread_id"),
 }
 _ADDRESSES: dict[int, list[int | None]] = {}  # What each library in this process is linked to.
+_REGISTERED: set[str] = set()  # Symbols that LLVM is known to have. It never forgets one.
 CompileResult = compiler.CompileResult
 
 
@@ -252,5 +253,7 @@ def _context() -> Any:
 
 def _is_defined(symbol: str) -> bool:
     """Whether this process has a symbol. LLVM ends it if given code that needs one it has not."""
-    is_ours = is_promised(symbol) or _context().codegen()._engine.is_symbol_defined(symbol)
-    return bool(is_ours or llvm.address_of_symbol(symbol))
+    if symbol not in _REGISTERED and llvm.address_of_symbol(symbol):
+        _REGISTERED.add(symbol)
+    engine = _context().codegen()._engine
+    return symbol in _REGISTERED or is_promised(symbol) or engine.is_symbol_defined(symbol)
