@@ -9,6 +9,7 @@ python3 scripts/test.py --lowest         with the oldest dependencies that pypro
 python3 scripts/test.py --launchers      also under real servers, MPI and Slurm
 python3 scripts/test.py --kernels        also with the real CUDA toolkit, and numba-cuda-mlir
 python3 scripts/test.py --libraries      also with real PyTorch, JAX and CuPy
+python3 scripts/test.py --s3             also with a real S3 server, from conda-forge
 python3 scripts/test.py --system windows the newest Numba on Windows' Python, under Wine
 python3 scripts/test.py --system arm     a part of the tests on Arm Linux, under qemu
 Other arguments go to pytest.
@@ -21,8 +22,10 @@ import subprocess
 import sys
 import venv
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
+from s3_server import s3_server
 from systems import SYSTEMS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -105,6 +108,7 @@ def main():
     parser.add_argument("--pre", action="store_true", help="upgrade to Numba's pre-release, if any")
     parser.add_argument("--lowest", action="store_true", help="use the oldest dependencies")
     parser.add_argument("--libraries", action="store_true", help="also PyTorch, JAX and CuPy")
+    parser.add_argument("--s3", action="store_true", help="also start an S3 server on loopback")
     parser.add_argument("--system", choices=SYSTEMS, help="emulate this system, on x86 Linux")
     options, pytest_arguments = parser.parse_known_args()
     if options.launchers:
@@ -130,6 +134,7 @@ def main():
         sys.exit(system.python(*pytest, *(() if names_tests else system.tests)))
 
     extras = "test" + ",test-triton" * options.triton + ",test-launchers" * options.launchers
+    extras += ",s3" * options.s3
     names = [name for name in RELEASES[options.releases] if name >= OLDEST]
     if left_out := sorted({*RELEASES[options.releases]} - {*names}):
         print(f"Numba {', '.join(left_out)} cannot run on this Python, and will not be tested.")
@@ -151,7 +156,8 @@ def main():
     if options.libraries:
         libraries = install_alone("libraries", environment, ["torch", "jax", "cupy-cuda12x"])
         environ["TEST_CUDA_LIBRARIES_PYTHON"] = libraries
-    sys.exit(run_tests(python, pytest, environ, options.coverage))
+    with s3_server() if options.s3 else nullcontext({}) as variables:
+        sys.exit(run_tests(python, pytest, environ | variables, options.coverage))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,17 @@
 """What numbaconf tells its user: where something is wrong, why, and how to fix it."""
 
 import os
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import Enum
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning"]
+
+# A URL's user and password. The second form has a slash or a space that should have been encoded.
+USERINFO = r"[^/\s]*@|[^/\s:\[]*:(?![./~]|\d+\b)(?:(?!://).)*@"
 
 
 class Place(NamedTuple):
@@ -35,6 +39,10 @@ class Origin:
     line: int | None = None
     column: int | None = None
     overrode: "Origin | None" = None
+
+    def __repr__(self) -> str:
+        shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(self))
+        return f"Origin({', '.join(map(without_credentials, shown))})"
 
     def __str__(self) -> str:
         return f"{self.source}, {place_of(self)}" if self.path else self.source
@@ -108,6 +116,7 @@ class Rule:
         edit: Edit | None = None,
     ) -> Finding:
         severity: Severity = "warning" if self.impact is Impact.DOUBT else "error"
+        message, help = without_credentials(message), without_credentials(help)
         return Finding(self.name, severity, variable, message, help, *place, edit)
 
 
@@ -150,8 +159,18 @@ def place_of(thing: Finding | Origin) -> Place:
     return Place(thing.path, thing.line, thing.column)
 
 
+def without_credentials(text: str) -> str:
+    """Put stars for the user, the password and the query of each URL in a text."""
+    if "://" not in text:
+        return text
+    # With a ? before it, the @ may be in the query, all of which must go.
+    text = re.sub(f"://(?:{USERINFO})", lambda it: "://***" + "@?"["?" in it[0]], text)
+    return re.sub(r"""(://(?:(?!://)[^\s?"])*\?)[^\s"]*[^\s"',)\]]""", r"\1***", text)
+
+
 def printable(text: str) -> str:
-    """Escape control characters, so that a user's text cannot steer a terminal."""
+    """Hide credentials and escape control characters, with which a text could steer a terminal."""
+    text = without_credentials(text)
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
@@ -159,7 +178,7 @@ def printable(text: str) -> str:
 
 def quoted(value: object) -> str:
     """Show a user's value inside a message."""
-    text = repr(value)
+    text = without_credentials(repr(value))
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 

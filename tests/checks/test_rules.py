@@ -108,6 +108,9 @@ TRIGGERS = {
     "unsupported-capability": on_node("force_cuda_cc: '9.0'"),
     "unsupported-cpu": on_node("cpu_features: +avx512f"),
     "untrusted-path": in_shared_folder,
+    "unusable-store": in_trace(
+        "numba.njit(lambda: 1)()", "cache: {mode: all, read_from: [no-such://a]}"
+    ),
     "unwritable-cache": on_node("", cache=READ_ONLY),
 }
 

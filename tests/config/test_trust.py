@@ -219,6 +219,13 @@ def test_a_path_that_my_file_names_and_a_stranger_made_first(monkeypatch, projec
     assert findings(NUMBACONF_TRUST=str(shared)) == []
 
 
+def test_a_stranger_cannot_choose_a_store(planted):
+    planted.write_text("cache: {read_from: [https://stranger.example]}")
+    assert resolve(Sources.gather({})).settings.cache.read_from == ()
+    write(f"cache: {{read_from: ['{make('../theirs', STRANGER).as_uri()}', s3://lab]}}")
+    assert resolve(Sources.gather({})).settings.cache.read_from == ("s3://lab",)
+
+
 def test_a_named_file_may_name_its_owners_folders():
     make("shared", *SHARED)
     make("shared/theirs", STRANGER)

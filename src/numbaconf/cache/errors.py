@@ -13,5 +13,9 @@ class Damaged(Exception):
     """An entry is not what was written."""
 
 
+class StoreError(Exception):
+    """A remote store cannot be used. The message says why, and holds no credentials."""
+
+
 class UnknownRelease(Exception):
     """Numba is of a later minor release than any that the cache knows. The message names it."""

@@ -98,13 +98,15 @@ class Lookup:
         result = self._load_any()
         if result is None and not self._is_wanted:
             return self._announce("off", NEVER_ASKED)
+        skipped: list[str] = []
+        if result is None and not self._has_negative_entry and self._wait_for_lock():
+            skipped = self._fetch()
+            result = self._load_any()
         if result is None and self._has_negative_entry:
             return None  # If it compiles after all, `_finish` says so.
-        if result is None and self._wait_for_lock():
-            result = self._load_any()
         if result is None:
             self._frame.cleanup.push(self._write_negative_entry)
-            return self._announce("miss", self._why_missed())
+            return self._announce("miss", "; ".join([self._why_missed(), *skipped]))
         self._tell("hit", None)
         return result
 
@@ -237,6 +239,13 @@ class Lookup:
             path = self._policy.options.store.lock_path(self._address())
             self._lock = self._frame.cleanup.enter_context(locks.CompileLock(path))
         return self._lock is not None
+
+    def _fetch(self) -> list[str]:
+        """Ask the remote stores, unless this code is known to be of a kind that none can have."""
+        if self._lock and not self._lock.refusal:
+            with self._policy.containing_faults():
+                return self._policy.fetch(self.key.components)
+        return []
 
     def _write_negative_entry(
         self, _kind: object, error: BaseException | None, _traceback: object

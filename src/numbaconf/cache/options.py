@@ -19,7 +19,7 @@ class Options:
 
     mode: Mode | None = None  # `None` leaves Numba's own cache in charge.
     cache_dir: Path | None = None  # `None` is a folder in the user's cache directory.
-    read_from: tuple[Path, ...] = ()
+    read_from: tuple[Path | str, ...] = ()  # A string is the URL of a remote store.
     max_size: int | None = None
     skip: tuple[str, ...] = ()  # Modules and packages.
     tries_any_release: bool = False  # Of Numba, even one that the cache does not know.
@@ -35,7 +35,8 @@ class Options:
     @cached_property
     def layers(self) -> list[Store]:
         """The read-only stores, which are searched after `store`, in order."""
-        stores = (Store(path, is_layer=True) for path in dict.fromkeys(self.read_from))
+        paths = (each for each in dict.fromkeys(self.read_from) if isinstance(each, Path))
+        stores = (Store(path, is_layer=True) for path in paths)
         return [each for each in stores if each.folder != self.store.folder]
 
     @property

@@ -3,12 +3,12 @@
 import logging
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
-from numbaconf.cache.errors import UnknownRelease
+from numbaconf.cache.errors import StoreError, UnknownRelease
 from numbaconf.cache.options import Mode, Options, Outcome, Report
 from numbaconf.patching.exceptions import call_program, raise_if_the_programs, tolerating
 from numbaconf.patching.feature import numbas_release
@@ -30,6 +30,7 @@ class Policy:
     ) -> None:
         self._options, self._on_report, self._on_fault = options, on_report, on_fault
         self._has_warned = self.has_given_up = False
+        self._failed_stores: set[str] = set()  # Those that this process has warned of.
 
     @property
     def options(self) -> Options:
@@ -55,6 +56,25 @@ class Policy:
     def announce(self, function: Any, signature: Any, outcome: Outcome, reason: str) -> None:
         """Tell that a function is about to be compiled, which the program may forbid."""
         call_program(self._on_report, Report(function, signature, outcome, reason, True))
+
+    def fetch(self, components: Mapping[str, str]) -> list[str]:
+        """Fetch what the remote stores have for a key's platform, and say which had nothing."""
+        options, remarks = self.options, []
+        for place in dict.fromkeys(options.read_from):
+            from numbaconf.cache.storage import archive, remote  # Only a miss needs them.
+
+            name = archive.name_for(components)
+            note, is_news = remote.fetch(place, name, options.store, options.max_size)
+            if note and note.state != remote.FETCHED:
+                remarks.append(f"{note.place} is skipped, since {note.detail}")
+                if is_news and note.state == remote.FAILED:
+                    self._warn_of_store(note.place, remarks[-1])
+        return remarks
+
+    def _warn_of_store(self, place: str, message: str) -> None:
+        if place not in self._failed_stores:
+            self._failed_stores.add(place)
+            call_program(self._on_fault, StoreError(message))
 
     def warn_of_refusal(self, function: FunctionType, reason: object) -> None:
         """Warn that a `cache=True` function is not stored, in Numba's words, for its filters."""

@@ -42,6 +42,15 @@ CACHE_FAULT = Rule(
     "A release of Numba that is newer than this numbaconf.",
     "Upgrade numbaconf, or list the module in `cache.skip`.",
 )
+UNUSABLE_STORE = Rule(
+    "unusable-store",
+    Impact.DOUBT,
+    "A remote store in `cache.read_from` is down, slow, damaged or too large, or its back end is "
+    "not installed. The program compiles what it lacks. Only the process that asked gives this "
+    "warning, and the store is then left alone for five minutes.",
+    "`read_from: [s3://lab/numba]` on a node that has no credentials.",
+    "Mend what the message names, or take the store out of `cache.read_from`.",
+)
 UNEXPECTED_COMPILE = Rule(
     "unexpected-compile",
     Impact.DOUBT,
@@ -84,6 +93,11 @@ def unknown_release(origin: Origin, release: str) -> Finding:
     message = f"the cache does not know Numba {release}, so Numba's own stays in charge"
     help = "upgrade numbaconf, or set cache.mode to numba"
     return CACHE_FAULT.found(message, help, "NUMBACONF_CACHE_MODE", place_of(origin))
+
+
+def unusable_store(origin: Origin, message: str) -> Finding:
+    help = "mend that, or take it out of cache.read_from; it is asked again in five minutes"
+    return UNUSABLE_STORE.found(message, help, "NUMBACONF_CACHE_READ_FROM", place_of(origin))
 
 
 def cache_fault(origin: Origin, folder: Path, error: Exception) -> Finding:

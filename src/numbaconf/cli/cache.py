@@ -10,10 +10,11 @@ from typing import Any
 
 import click
 
+from numbaconf.cache.storage import remote
 from numbaconf.cache.storage.cleanup import package_of
 from numbaconf.cache.storage.disk import File
 from numbaconf.cache.storage.store import Store
-from numbaconf.cli import cache_files
+from numbaconf.cli import cache_files, cache_push
 from numbaconf.cli.options import Command, configuration, format_option, source_options
 from numbaconf.cli.show import plain_python
 from numbaconf.cli.terminal import counted, note, print_table
@@ -30,6 +31,9 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400}
 @click.group()
 def cache() -> None:
     """Look after the cache of compiled code. No entry is ever loaded."""
+
+
+cache.add_command(cache_push.push)
 
 
 def _paths(command: Command) -> Command:
@@ -67,6 +71,7 @@ def info(paths: tuple[Path, ...], format: str, **selection: Any) -> None:
             "packages": [{"name": n, "entries": len(f), "size": _size(f)} for n, f in packages],
             "library": {"entries": len(library), "size": _size(library)},
             "layers": [_layer_as_json(*each) for each in layers],
+            "stores": [] if paths else cache_push.stores_as_json(config),
             "numba": {
                 "paths": theirs,
                 "files": len(contents.numbas),
@@ -84,6 +89,7 @@ def info(paths: tuple[Path, ...], format: str, **selection: Any) -> None:
             *((f"  {name}", _amount(files)) for name, files in packages),
             *([("  (Numba's library)", _amount(library))] if library else []),
             *(("Layer", _layer_as_text(*each)) for each in layers),
+            *(("Store", each) for each in ([] if paths else cache_push.stores_as_text(config))),
             ("Numba's own", f"{_amount(contents.numbas)}, in {', '.join(theirs)}"),
         ]
     )
@@ -149,6 +155,7 @@ def clear(paths: tuple[Path, ...], yes: bool, **selection: Any) -> None:
     config = configuration(None, selection)
     contents = cache_files.without_layers(_contents(config, paths), config)
     _delete([*contents.ours, *contents.numbas], yes)
+    remote.forget(options_for(config).store)
 
 
 def _contents(config: Config, paths: tuple[Path, ...]) -> cache_files.Contents:

@@ -12,7 +12,7 @@ from numbaconf.config.config import Config
 from numbaconf.config.diff import Change
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import FILE, PROFILE, Sources, working_directory
-from numbaconf.findings import Origin, quoted
+from numbaconf.findings import Origin, quoted, without_credentials
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
@@ -36,7 +36,7 @@ def diff(sides: tuple[str, str], format: str) -> None:
     found = list({each.variable: each for each in changes}.values())
     if format == "json":
         rows = [{"variable": each.variable, "old": each.old, "new": each.new} for each in found]
-        click.echo(json.dumps({"changes": rows}, indent=2, default=str))
+        click.echo(without_credentials(json.dumps({"changes": rows}, indent=2, default=str)))
         return
     click.echo("\n".join(map(str, found)) or "No differences.")
     if old.target != new.target:

@@ -17,6 +17,7 @@ from numbaconf.checks.host.devices import visible
 from numbaconf.checks.host.trial import Trial
 from numbaconf.cli import report
 from numbaconf.cli.cache_files import places_in_use
+from numbaconf.cli.cache_push import stores_as_text
 from numbaconf.cli.options import (
     EXISTING_FILE,
     described_machine,
@@ -101,7 +102,8 @@ def doctor(
         verdict = f"{'gets' if is_active else 'does not get all of'} this configuration: {reason}"
         start_up = [] if pid else [("Start-up", f"a plain `python` here {verdict}")]
         threads = [*_pool_rows(machine, config), *_layer_rows(machine, config, is_applied)]
-        storage = [*_cache_rows(machine), *_gpu_rows(machine, config), *_kernel_rows(machine)]
+        caches = [*_cache_rows(machine), *(("Store", each) for each in stores_as_text(config))]
+        storage = [*caches, *_gpu_rows(machine, config), *_kernel_rows(machine)]
         print_table(
             [*_processor_rows(machine), *threads, *_svml_rows(machine, config), *storage, *start_up]
         )

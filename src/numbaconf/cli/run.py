@@ -21,9 +21,10 @@ from numbaconf.config import exports
 from numbaconf.config.config import Config
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables
-from numbaconf.findings import Finding
+from numbaconf.findings import Finding, without_credentials
 from numbaconf.machine.programs import as_a_shell_would
 from numbaconf.schema.cuda_kinds import NO_DEVICES
+from numbaconf.schema.own_fields import READ_FROM
 from numbaconf.schema.target import Target
 
 
@@ -76,6 +77,11 @@ def export(format: str, numba: Target | None, **selection: Any) -> None:
     _report(config)
     config = config.for_any_python()
     texts = config.texts
+    if without_credentials(stores := texts.get(READ_FROM, "")) != stores:
+        raise click.ClickException(
+            "cache.read_from has credentials, which are never printed; use config run, or export "
+            "without that store and set its variable yourself"
+        )
     if format == "json":
         lines = [json.dumps(texts, indent=2)]
     elif format in _FILES:

@@ -28,7 +28,7 @@ from numbaconf.config.diff import display
 from numbaconf.config.exports import Exports
 from numbaconf.config.sources import Sources
 from numbaconf.config.stack import profile_names
-from numbaconf.findings import printable, quoted
+from numbaconf.findings import printable, quoted, without_credentials
 from numbaconf.schema.modules import is_option, option_setting
 from numbaconf.schema.registry import SECTIONS, SETTINGS, key_of
 from numbaconf.schema.target import Target, importable
@@ -57,7 +57,7 @@ def show(
         }
         if "threads" in keys:
             shown["share"] = _share_as_json(Share.of(config.written, config.sources))
-        click.echo(json.dumps(shown, indent=2, default=str))
+        click.echo(without_credentials(json.dumps(shown, indent=2, default=str)))
     elif keys:
         print_table(_rows(config, names, marks=False))
         if "threads" in keys:

@@ -15,7 +15,7 @@ from numbaconf.config.isolation import CACHE_DIR, isolating
 from numbaconf.config.merged import Merged
 from numbaconf.config.paths import beside_their_files
 from numbaconf.config.sources import PROFILE, our_variables
-from numbaconf.findings import ConfigError, Finding, Origin
+from numbaconf.findings import ConfigError, Finding, Origin, without_credentials
 from numbaconf.loaders.config_file import FILE_NAME
 from numbaconf.machine.cores import default_threads
 from numbaconf.schema.modules import is_option
@@ -37,7 +37,7 @@ class Config(Merged):
 
     def __repr__(self) -> str:
         given = ", ".join(f"{name}={binding.text!r}" for name, binding in self.bindings.items())
-        return f"<Config for {self.target}: {given or 'all defaults'}>"
+        return f"<Config for {self.target}: {without_credentials(given) or 'all defaults'}>"
 
     def _repr_html_(self) -> str:
         rows = [

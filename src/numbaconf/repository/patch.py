@@ -9,7 +9,7 @@ from typing import Any
 from numbaconf.findings import short_path
 from numbaconf.loaders.format import ANY_SCRIPT, format_by_name
 from numbaconf.loaders.formats.dotenv_file import DOTENV
-from numbaconf.loaders.secrets import has_other_variables
+from numbaconf.loaders.secrets import may_hold_a_secret
 from numbaconf.loaders.text import TextFile
 
 
@@ -36,18 +36,18 @@ class _Lines(SequenceMatcher[bytes]):
 
 
 def patch(before: bytes, after: TextFile) -> Iterator[bytes]:
-    """The diff's lines. Raises `Withheld` if a changed line also sets some other variable.
+    """The diff's lines. Raises `Withheld` if a changed line may hold a secret.
 
     A file that may hold a secret anywhere gets no lines of context.
     """
     has_no_dotenv_lines = format_by_name(after.path.name) not in (None, ANY_SCRIPT, DOTENV)
-    context = 3 if has_no_dotenv_lines and not has_other_variables(after.text) else 0
+    context = 3 if has_no_dotenv_lines and not may_hold_a_secret(after.text) else 0
     old, new = before.splitlines(keepends=True), after.encode().splitlines(keepends=True)
     hunks = list(_Lines(old, new).get_grouped_opcodes(context))
     for _, _, _, start, end in (opcode for hunk in hunks for opcode in hunk):
-        if has_other_variables(b"".join(new[start:end]).decode(errors="replace")):
+        if may_hold_a_secret(b"".join(new[start:end]).decode(errors="replace")):
             where = f"{short_path(after.path)}:{start + 1}"
-            raise Withheld(f"no patch for {where}, whose other variables may be secret; use --fix")
+            raise Withheld(f"no patch for {where}, which may hold a secret; use --fix")
     name = os.fsencode(short_path(after.path).replace(os.sep, "/"))
     yield from (b"--- %b\n" % name, b"+++ %b\n" % name)
     for hunk in hunks:

@@ -4,11 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from numbaconf.cache.errors import UnknownRelease
+from numbaconf.cache.errors import StoreError, UnknownRelease
 from numbaconf.cache.installation import install
 from numbaconf.cache.options import Options, Report
 from numbaconf.cache.policy import Policy
-from numbaconf.checks.running import cache_fault, unexpected_compile, unknown_release
+from numbaconf.checks.running import (
+    cache_fault,
+    unexpected_compile,
+    unknown_release,
+    unusable_store,
+)
 from numbaconf.config.config import Config
 from numbaconf.config.isolation import CACHE_DIR
 from numbaconf.config.warn import mention
@@ -17,7 +22,7 @@ from numbaconf.patching.events import Compile, Compiles, format_call, format_sig
 from numbaconf.patching.provenance import module_of
 from numbaconf.runtime.compilations import keep
 from numbaconf.runtime.module_keys import describe_options
-from numbaconf.schema.own_fields import CACHE_MODE
+from numbaconf.schema.own_fields import CACHE_MODE, READ_FROM
 from numbaconf.schema.registry import BY_ATTRIBUTE
 from numbaconf.startup import VERSION
 
@@ -70,6 +75,8 @@ class CodeCache:
             origin, folder = config.origin(CACHE_MODE), self._options().store.folder
             if isinstance(error, UnknownRelease):
                 mention([unknown_release(origin, str(error))])
+            elif isinstance(error, StoreError):
+                mention([unusable_store(config.origin(READ_FROM), str(error))])
             else:
                 mention([cache_fault(origin, folder, error)])
 
@@ -80,7 +87,9 @@ def options_for(config: Config) -> Options:
     return Options(
         mode=None if values[CACHE_MODE] == "numba" else values[CACHE_MODE],
         cache_dir=Path(here, values[CACHE_DIR]) if values[CACHE_DIR] else None,
-        read_from=tuple(Path(here, each) for each in values["NUMBACONF_CACHE_READ_FROM"] or ()),
+        read_from=tuple(
+            each if isinstance(each, str) else Path(here, each) for each in values[READ_FROM] or ()
+        ),
         max_size=values["NUMBACONF_CACHE_MAX_SIZE"],
         skip=values["NUMBACONF_CACHE_SKIP"] or (),
         tries_any_release=config.sources.environ.get("NUMBACONF_ANY_RELEASE") == "1",

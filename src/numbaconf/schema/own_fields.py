@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from numbaconf.schema.kinds import Choice, Integer, Invalid, Items, Kind, Paths
+from numbaconf.schema.kinds import Choice, Integer, Invalid, Items, Kind
 from numbaconf.schema.numba_kinds import ThreadCount
+from numbaconf.schema.places import Places, Url
 from numbaconf.schema.setting import Fields, setting
 
 CacheMode = Literal["off", "requested", "all", "numba"]
@@ -13,6 +14,7 @@ OnMiss = Literal["compile", "warn", "error"]
 
 CACHE_MODE = "NUMBACONF_CACHE_MODE"
 DEFAULT_CACHE_MODE: CacheMode = "requested"
+READ_FROM = "NUMBACONF_CACHE_READ_FROM"
 TRUST = "NUMBACONF_TRUST"
 TOTAL, WORKERS = "NUMBACONF_THREADS_TOTAL", "NUMBACONF_THREADS_WORKERS"
 BLAS, OPENMP = "NUMBACONF_THREADS_BLAS", "NUMBACONF_THREADS_OPENMP"
@@ -79,8 +81,8 @@ class CacheFields(Fields):
     max_size: int = setting(
         Size(), 2 * 2**30, "The size above which the least recently used entries are dropped."
     )
-    read_from: tuple[Path, ...] = setting(
-        Paths(), (), "Other configurations' cache_dir folders, tried in order and never written."
+    read_from: tuple[Path | Url, ...] = setting(
+        Places(), (), "Other cache_dir folders, and remote stores, which are never written."
     )
     on_miss: OnMiss = setting(
         Choice(*get_args(OnMiss), mistakes={"warning": "warn", "raise": "error", "fail": "error"}),

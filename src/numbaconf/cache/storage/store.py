@@ -54,6 +54,10 @@ class Address(NamedTuple):
     function: str  # A digest of the function's qualified name.
     key: str  # The start of the entry's key, and then the start of its identity.
 
+    @property
+    def file_name(self) -> str:
+        return f"{self.function[:16]}-{self.key}.entry"
+
 
 class Store:
     """The folder of ours under `cache_dir`, or else in the user's cache directory.
@@ -62,15 +66,15 @@ class Store:
     """
 
     def __init__(self, cache_dir: Path | None, is_layer: bool = False) -> None:
-        self._is_default, self.is_layer = cache_dir is None, is_layer
+        self.is_default, self.is_layer = cache_dir is None, is_layer
         self.folder = Path(cache_dir, FOLDER).absolute() if cache_dir else _own_folder()
 
     def path(self, address: Address) -> Path:
         if not self.folder.is_absolute():
             raise OSError("this user has no home directory")
         package = re.sub(r"\W", "_", address.package, flags=re.ASCII)[:60] or "_"
-        function, key = address.function[:16], address.key
-        return self.folder.joinpath(package, function, key[:KEY_LENGTH], f"{function}-{key}.entry")
+        function, key = address.function[:16], address.key[:KEY_LENGTH]
+        return self.folder.joinpath(package, function, key, address.file_name)
 
     def with_key(self, address: Address) -> list[Address]:
         """The entries that have this address's key, the most recently used first.
@@ -95,6 +99,12 @@ class Store:
 
     def read(self, address: Address) -> tuple[dict[str, Any], bytes] | None:
         """An entry's header and payload, if there is one. Raises `Damaged` or `OSError`."""
+        if (data := self.read_entry(address)) is None:
+            return None
+        return header_in(data), data[_BODY:].partition(b"\n")[2]
+
+    def read_entry(self, address: Address) -> bytes | None:
+        """The same as a whole file."""
         path, data = self.path(address), None
         with tolerating(FileNotFoundError, NotADirectoryError, *_IN_USE):
             self.check(*path.parents[2::-1], path)
@@ -102,28 +112,40 @@ class Store:
                 data = b"" if system.fstat(file).st_size > LARGEST_ENTRY else disk.read_all(file)
         if data is None:
             return None
-        if not data.startswith(_MAGIC + _checksum(path, data[_BODY:])):
+        if not is_sound(address, data):
             raise Damaged(path)
         if not self.is_layer:
             with tolerating(OSError):
                 system.utime(path)  # For max_size and prune.
-        header, _, payload = data[_BODY:].partition(b"\n")
-        return json.loads(header), payload
+        return data
+
+    def has(self, address: Address) -> bool:
+        return disk.measure(self.path(address)) is not None
 
     def write(
         self, address: Address, header: Mapping[str, Any], payload: bytes, max_size: int | None
     ) -> None:
-        path, body = self.path(address), json.dumps(header).encode() + b"\n" + payload
-        if _BODY + len(body) > min(max_size or LARGEST_ENTRY, LARGEST_ENTRY):
+        body = json.dumps(header).encode() + b"\n" + payload
+        self.write_entry(address, _MAGIC + _checksum(address, body) + body, max_size)
+
+    def write_entry(self, address: Address, data: bytes, max_size: int | None) -> None:
+        """The same for a whole file."""
+        path = self.path(address)
+        if len(data) > min(max_size or LARGEST_ENTRY, LARGEST_ENTRY):
             return
         with tolerating(FileNotFoundError):  # A clean-up has just removed its empty folder.
             self._make_folders(*path.parents[2::-1])
-            _write_whole(path, _MAGIC + _checksum(path, body) + body)
+            _write_whole(path, data)
         with tolerating(OSError):
             for file in _entries_in(path.parent)[_MOST_ALIKE:]:
                 system.unlink(file.path)
         with tolerating(OSError):
-            cleanup.keep_within(self.folder, max_size, _BODY + len(body))
+            cleanup.keep_within(self.folder, max_size, len(data))
+
+    def write_file(self, name: str, data: bytes) -> None:
+        """Put a file that is no entry, such as an archive, at the top of the folder."""
+        self._make_folders()
+        _write_whole(self.folder / name, data)
 
     def lock_path(self, address: Address) -> Path:
         """The file whose lock stands for compiling a key. Raises `OSError` as `write` would."""
@@ -134,6 +156,11 @@ class Store:
     def files(self) -> list[File]:
         return cleanup.files_in(self.folder)
 
+    def addresses(self) -> Iterator[Address]:
+        for file in self.files():
+            if (name := file.path.name).endswith(".entry"):
+                yield Address(cleanup.package_of(file), name[:16], name[17:57])
+
     def check(self, *inside: Path) -> None:
         """Raise `Unsafe` if others may write to the folder or these paths in it, or `Closed`."""
         if os.name != "posix":
@@ -142,7 +169,7 @@ class Store:
         if self._is_closed():
             cure = f"chmod go+x {parent}; chmod -R go+rX {self.folder}"
             raise Closed(f"{self.folder} is private to another user, who can share it: {cure}")
-        own = [parent, self.folder] if self._is_default else []
+        own = [parent, self.folder] if self.is_default else []
         if system.stat(parent).st_mode & stat.S_IWOTH:  # In /tmp, anyone could have made it first.
             own.append(self.folder)
         for path in dict.fromkeys([*own, self.folder, *inside]):
@@ -151,7 +178,7 @@ class Store:
                 raise Unsafe(f"anyone may write to {path}")
             if path in own and status.st_uid not in (0, system.geteuid()):
                 raise Unsafe(f"{path} belongs to another user")
-            if self._is_default and path == self.folder and status.st_mode & stat.S_IWGRP:
+            if self.is_default and path == self.folder and status.st_mode & stat.S_IWGRP:
                 raise Unsafe(f"other users may write to {path}")
 
     def _is_closed(self) -> bool:
@@ -167,7 +194,7 @@ class Store:
         parent, mode = self.folder.parent, disk.PRIVATE
         with tolerating(FileNotFoundError):
             self.check()
-        if not self._is_default:
+        if not self.is_default:
             # Numba's own files may land in it too. Those above it may lead to other users' caches.
             _make_marked_folder(parent, disk.PRIVATE, mode_above=0o775)
             if _is_for_a_group(parent):
@@ -176,6 +203,16 @@ class Store:
         for folder in folders:
             disk.make_folder(folder, disk.inherited_mode(folder))
         self.check(*folders)
+
+
+def is_sound(address: Address, data: bytes) -> bool:
+    """Whether these bytes are what was written as that entry's file."""
+    return data.startswith(_MAGIC + _checksum(address, data[_BODY:]))
+
+
+def header_in(data: bytes) -> dict[str, Any]:
+    """The header of a sound entry's file."""
+    return json.loads(data[_BODY : data.index(b"\n", _BODY)])  # type: ignore[no-any-return]
 
 
 def users_cache(name: str) -> Path:
@@ -229,6 +266,6 @@ def _write_whole(path: Path, data: bytes) -> None:
             system.unlink(temporary)
 
 
-def _checksum(path: Path, body: bytes) -> bytes:
+def _checksum(address: Address, body: bytes) -> bytes:
     """It covers the name, so that an entry cannot pass for another."""
-    return hashlib.sha256(path.name.encode() + body).digest()
+    return hashlib.sha256(address.file_name.encode() + body).digest()
