@@ -134,6 +134,7 @@ def main():
         sys.exit(system.python(*pytest, *(() if names_tests else system.tests)))
 
     extras = "test" + ",test-triton" * options.triton + ",test-launchers" * options.launchers
+    extras += ",test-types" * options.thorough
     extras += ",s3" * options.s3
     names = [name for name in RELEASES[options.releases] if name >= OLDEST]
     if left_out := sorted({*RELEASES[options.releases]} - {*names}):

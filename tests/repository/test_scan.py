@@ -5,15 +5,12 @@ import os
 import sys
 from pathlib import Path
 
-import jsonschema
 import pytest
-import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 from support import (
     FILE,
     IS_WINDOWS,
-    ROOT,
     config,
     findings,
     needs_git,
@@ -128,25 +125,6 @@ def test_sarif():
     assert result["message"]["text"].startswith("'\\[a\\](b){{0}}'")
 
 
-@pytest.mark.parametrize(
-    ("text", "valid"),
-    [
-        ((ROOT / "examples/sound" / FILE).read_text(), True),
-        ("DISABLE_JIT: true\nopt:\nprofiles: {a: {opt: 2, Cuda: {visible_devices: [0]}}}", True),
-        *(
-            (text, False)
-            for text in ("opt: 2", "OPT: 2", "num_thread: 1", "num_threads: 0", "num_threads: auto")
-        ),
-        ("profiles: {a: {threading_layer: openmp}}", False),
-    ],
-)
-def test_the_json_schema_agrees_with_validate(text, valid):
-    schema = json.loads(config("schema").stdout)
-    jsonschema.Draft7Validator.check_schema(schema)
-    assert jsonschema.Draft7Validator(schema).is_valid(yaml.safe_load(text)) == valid
-    assert (findings(write(text)) == []) == valid
-
-
 @needs_sh
 @pytest.mark.parametrize(("words", "offered"), [("va", "validate"), ("set bounds", "boundscheck")])
 def test_completion_in_bash(words, offered):
@@ -184,10 +162,10 @@ def test_show_marks_what_stock_numba_does_not_get():
 def test_diff_of_files_profiles_and_releases():
     write("opt: '1'\njit_coverage: 1\nprofiles: {ci: {opt: 2}}")
     write("jit_coverage: 1", "other.yaml")
-    assert config("diff", FILE, "other.yaml").stdout == "NUMBA_OPT: 1 -> 3 (default)\n"
-    assert config("diff", ":", ":ci").stdout.startswith("NUMBA_OPT: 1 -> 2")
+    assert config("diff", FILE, "other.yaml").stdout == "opt: 1 -> 3 (default)\n"
+    assert config("diff", ":", ":ci").stdout.startswith("opt: 1 -> 2")
     across = config("diff", "@0.61", "@0.59").stdout
-    assert "NUMBA_JIT_COVERAGE: true -> unset (not read by Numba 0.59)" in across
+    assert "jit_coverage: true -> unset (not read by Numba 0.59)" in across
     assert "old_style -> new_style" in config("diff", "@0.59", "@0.60").stdout
 
 
