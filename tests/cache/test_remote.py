@@ -149,9 +149,8 @@ class TestPush:
     def test_each_platform_has_its_archive(self):
         fill("builder", "a")
         fill("builder", "b", platform=(other := {"the release of Numba": "'2'"}))
-        fill("builder", "loop", platform=None)
         push("shared")
-        assert (pushed(), pushed(archive.name_for(other))) == (["a", "loop"], ["b", "loop"])
+        assert (pushed(), pushed(archive.name_for(other))) == (["a"], ["b"])
 
     def test_it_leaves_out_a_damaged_entry_and_mends_a_damaged_archive(self):
         fill("builder", "a", "b")
@@ -335,6 +334,7 @@ class TestPrograms:
         first = start(**strict)
         assert first.out.splitlines() == ["4 [0 2] 3", "['numbaconf.cache.storage.remote']"]
         assert (first.outcomes, first.err) == ({"hit"}, "")
+        assert {*Store(Path("own")).addresses()} == {*Store(Path("builder")).addresses()}
         let_time_pass(1000)
         assert (start(**strict).out.splitlines()[1], len(web.requests)) == ("[]", 1)
 
@@ -410,6 +410,11 @@ class TestPrograms:
         for command in (["cache", "info"], ["doctor"]):
             shown = config(*command).output
             assert (f"{web.url} (not asked yet" in shown, SECRET in shown) == (True, False)
+        program = [sys.executable, "-c", "import numba"]
+        for command in (["doctor"], ["trace", *program]):
+            as_json = [command[0], "--format", "json", *command[1:]]
+            done = run(sys.executable, "-m", "numbaconf", *as_json)
+            assert (bool(json.loads(done.stdout)), SECRET in repr(done)) == (True, False)
         assert not web.requests
 
 

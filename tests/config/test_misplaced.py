@@ -12,8 +12,6 @@ from numbaconf.runtime.first_look import may_be_asked
     [
         "cache_dir: s3://lab/numba",
         "chrome_trace: file:///tmp/a.json",
-        "cache: {read_from: [/a, 'gs://lab']}",
-        "cache: {read_from: 'https://lab/numba'}",
     ],
 )
 def test_a_url_is_no_path(text):

@@ -54,6 +54,13 @@ def test_only_paths_start_at_their_file(project):
     assert numbaconf.Settings(**loaded.settings.model_dump()).cache.read_from == meant
 
 
+def test_a_file_may_take_a_url_or_a_part_of_it_from_a_variable(monkeypatch):
+    write("cache: {read_from: ['${STORE}', 's3://${BUCKET}/a', 'https://ci:${TOKEN}@lab.example']}")
+    for name, text in {"STORE": LOGIN, "BUCKET": "lab", "TOKEN": SECRET}.items():
+        monkeypatch.setenv(name, text)
+    assert read_from() == (LOGIN, "s3://lab/a", f"https://ci:{SECRET}@lab.example")
+
+
 @pytest.mark.parametrize(
     ("url", "help"),
     [
@@ -109,6 +116,7 @@ def test_credentials_are_never_shown(url, source, monkeypatch, caplog):
         *(["show"], ["show", *as_json], ["profiles"], ["explain", "cache.read_from"], ["export"]),
         *(["diff", ":", ":p"], ["diff", ":", ":p", *as_json], ["set", "cache.read_from", url]),
         *(["cache", "info"], ["cache", "info", *as_json], ["cache", "push", url]),
+        ["get", "cache.read_from"],
     ]
     shown = [config(*each).output for each in commands] + [from_python(), caplog.text]
     assert [each for each in shown if SECRET in each] == []

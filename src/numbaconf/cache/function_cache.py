@@ -57,7 +57,7 @@ class FunctionCache:
             library._ensure_finalized()
             emit(library)
             with guarded(self.policy):
-                write_entry(self.policy, address, {}, pickle.dumps(Library.of(library)))
+                write_entry(self.policy, address, build.header, pickle.dumps(Library.of(library)))
 
         for store in self.policy.options.stores:
             with guarded(self.policy):

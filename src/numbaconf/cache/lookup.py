@@ -5,7 +5,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from numbaconf.cache.serialize import machine_code
 from numbaconf.cache.serialize.pickling import Known
 from numbaconf.cache.speedups.lazy_code import code_of
 from numbaconf.cache.storage import locks
-from numbaconf.cache.storage.store import KEY_LENGTH, Address, Store
+from numbaconf.cache.storage.store import KEY_LENGTH, Address, Store, platform_in
 from numbaconf.patching.events import NEVER_ASKED, format_signature
 from numbaconf.patching.exceptions import tolerating
 from numbaconf.patching.provenance import is_numbas, module_of
@@ -140,6 +140,7 @@ class Lookup:
         self.key = key_for(
             self._compiler, self._signature, self.flags, self._policy.options.release
         )
+        self._build.header = {"platform": platform_in(self.key.components)}
         self._decorator = self._compiler.decorator()
         if self._compiler.is_a_ufunc:
             # Loops are named after their kernel, so two ufuncs must not share one.
@@ -261,7 +262,7 @@ class Lookup:
             error, len(FRAMES.stack) > 1
         ):
             with guarded(self._policy):
-                write_entry(self._policy, self._address(identity="0" * 40), {}, b"")
+                write_entry(self._policy, self._address(identity="0" * 40), self._build.header, b"")
 
     def _why_missed(self) -> str:
         if self._frame.is_numbas or self._failure:
@@ -388,13 +389,16 @@ def keep_late_code(policy: Policy, address: Address, library: Any) -> None:
     def save() -> None:
         if policy.mode not in (None, "off"):
             with guarded(policy):
-                write_entry(policy, address, {}, pickle.dumps(machine_code.Library.of(library)))
+                payload = pickle.dumps(machine_code.Library.of(library))
+                write_entry(policy, address, BUILDS[library].header, payload)
 
     library.find_emitted = find
     code.listeners.append(save)
 
 
-def write_entry(policy: Policy, address: Address, header: dict[str, Any], payload: bytes) -> None:
+def write_entry(
+    policy: Policy, address: Address, header: Mapping[str, Any], payload: bytes
+) -> None:
     policy.options.store.write(address, header, payload, policy.options.max_size)
     _log("saved to", policy.options.store.path(address))
 

@@ -132,7 +132,9 @@ class Overlay:
         from numbaconf.loaders.references import filled  # Few files have one.
 
         written, place = assignment.written or "", assignment.value_place
-        items = tuple(filled(item, {}, stand_in="/x") for item in items_of(written))
+        items = tuple(
+            filled(item, {}, stand_in="1" if "://" in item else "/x") for item in items_of(written)
+        )
         example = items[0] if isinstance(written, str) else items
         value = values.intended(assignment._replace(written=example), setting, self.target)
         text = (setting.kind.separator or "").join(items_of(written))

@@ -50,7 +50,7 @@ def intended(assignment: Assignment, setting: Setting, target: Target) -> Any:
         raise kind.invalid()
     if assignment.written is None:
         return None
-    if kind.holds_paths and any(map(_is_url, items_of(assignment.written))):
+    if kind.holds_paths and not kind.takes_urls and any(map(_is_url, items_of(assignment.written))):
         raise Invalid("write a path on this machine, not a URL; mount or copy what is remote")
     text = kind.join(assignment.written)
     if not text.strip() and not kind.takes_empty:

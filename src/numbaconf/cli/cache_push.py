@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -22,6 +22,9 @@ from numbaconf.findings import printable
 from numbaconf.runtime.code_cache import options_for
 from numbaconf.schema.kinds import Invalid
 from numbaconf.schema.places import Place
+
+if TYPE_CHECKING:
+    from numbaconf.cache.storage.transport import Transport
 
 Entries = dict[Address, bytes]
 
@@ -51,28 +54,13 @@ def push(
     archives, shown = _by_platform(own, packages), remote.shown(place)
     try:
         if isinstance(transport := transport_for(place), Web):
-            raise StoreError("a web server is only read; push to the folder or bucket behind it")
+            raise StoreError(Web.ONLY_READ)
         _show(archives, shown)
         if dry_run or not (yes or not sys.stdin.isatty() or click.confirm("Send them?")):
             click.echo("Nothing was sent.")
             return
         for name, entries in archives.items():
-            theirs: Entries = {}
-            try:
-                with suppress(FileNotFoundError):
-                    if not replace:
-                        with transport.open(name) as file:
-                            theirs.update(archive.read(file.read))
-            except Damaged as error:
-                note(f"warning: only a part of {name} is kept, since {error}")
-            else:
-                if entries.keys() <= theirs.keys():
-                    click.echo(f"{name} has all of them already.")
-                    continue
-            archive.write(packed := io.BytesIO(), theirs | entries)
-            transport.put(name, packed.getvalue())
-            kept = len(theirs.keys() - entries.keys())
-            click.echo(f"Wrote {name}: {len(entries):,} from here, and {kept:,} that it had.")
+            click.echo(_send(transport, name, entries, replace))
     except click.Abort:
         raise
     except Exception as error:  # Each back end has exceptions of its own.
@@ -108,17 +96,35 @@ def _by_platform(store: Store, packages: Collection[str]) -> dict[str, Entries]:
         has = ", ".join(sorted(present)) or "nothing"
         raise click.UsageError(printable(f"the cache has nothing of {absent[0]}; it has {has}"))
     archives: dict[str, Entries] = defaultdict(dict)
-    for_all: Entries = {}  # A negative entry, or the loop around a ufunc, names no platform.
-    for address in addresses:
+    for address in (each for each in addresses if each.package in (packages or present)):
         with suppress(Damaged):
-            if (not packages or address.package in packages) and (
-                data := store.read_entry(address)
-            ):
-                components = header_in(data).get("components")
-                (archives[archive.name_for(components)] if components else for_all)[address] = data
+            if data := store.read_entry(address):
+                header = header_in(data)
+                if platform := header.get("components") or header.get("platform"):
+                    archives[archive.name_for(platform)][address] = data
     if not archives:
         raise click.ClickException(printable(f"there is nothing to push in {store.folder}"))
-    return {name: entries | for_all for name, entries in archives.items()}
+    return archives
+
+
+def _send(transport: "Transport", name: str, entries: Entries, replace: bool) -> str:
+    """Write one archive, with what it had unless that is to be replaced, and say what was done."""
+    theirs: Entries = {}
+    try:
+        if not replace:
+            with suppress(FileNotFoundError), transport.open(name) as file:
+                theirs.update(archive.read(file.read))
+        if entries.keys() <= theirs.keys():
+            return f"{name} has all of them already."
+    except Damaged as error:
+        note(f"warning: some of what the store had is lost, since {error}")
+    try:
+        archive.write(packed := io.BytesIO(), theirs | entries)
+    except StoreError as error:
+        raise StoreError(f"{error}; name fewer packages, or pass --replace") from None
+    transport.put(name, packed.getvalue())
+    kept = len(theirs.keys() - entries.keys())
+    return f"Wrote {name}: {len(entries):,} from here, and {kept:,} that it had."
 
 
 def _show(archives: dict[str, Entries], place: str) -> None:

@@ -12,7 +12,7 @@ from numbaconf.cli.options import (
     setting_named,
     source_options,
 )
-from numbaconf.findings import printable, quoted
+from numbaconf.findings import printable, quoted, without_credentials
 from numbaconf.repository.keys import split_profile
 from numbaconf.schema.modules import MODULES, is_option, nested
 from numbaconf.schema.registry import SECTIONS
@@ -44,7 +44,7 @@ def get(key: str, numba: Target | None, **selection: Any) -> None:
     if value is None:
         raise click.exceptions.Exit(_NO_VALUE)
     text = setting.kind.format(value) if isinstance(value, tuple | dict) else str(value)
-    text = text.lower() if isinstance(value, bool) else text
+    text = text.lower() if isinstance(value, bool) else without_credentials(text)
     click.echo(
         printable(text) if sys.stdout.isatty() else text, color=True
     )  # A pipe gets it whole.

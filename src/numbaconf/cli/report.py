@@ -12,7 +12,15 @@ from urllib.parse import quote
 import click
 
 from numbaconf.cli.terminal import counted
-from numbaconf.findings import RULES, ConfigError, Finding, place_of, printable, short_path
+from numbaconf.findings import (
+    RULES,
+    ConfigError,
+    Finding,
+    place_of,
+    printable,
+    short_path,
+    without_credentials,
+)
 from numbaconf.loaders.secrets import showable_part
 from numbaconf.loaders.text import MAX_SOURCE_BYTES, UNREADABLE_FILE, TextFile, read_bytes
 
@@ -75,7 +83,11 @@ def as_json(finding: Finding) -> dict[str, Any]:
 
 
 def print_json(findings: Iterable[Finding], **more: Any) -> None:
-    click.echo(json.dumps({"findings": list(map(as_json, findings)), **more}, indent=2))
+    click.echo(
+        without_credentials(
+            json.dumps({"findings": list(map(as_json, findings)), **more}, indent=2)
+        )
+    )
 
 
 def print_github(findings: Iterable[Finding]) -> None:

@@ -28,7 +28,7 @@ def filled(
     """The text with each reference replaced, once. An empty variable counts as unset.
 
     Raises `Unset` unless there is a `stand_in`, and `Invalid` for a faulty reference or for a
-    variable that holds `separator`. No message has a variable's value in it.
+    variable that holds `separator` and is no URL. No message has a variable's value in it.
     """
 
     def value(match: re.Match[str]) -> str:
@@ -38,7 +38,7 @@ def filled(
         if not name:
             raise Invalid("write ${NAME} or ${NAME:-default}, or $${ for the characters ${")
         if given := variables.get(name):
-            if separator and separator in given:
+            if separator and separator in given and "://" not in given:
                 raise Invalid(f"set {name} to one path, with no {separator!r} in it")
             return given
         if default is None and not stand_in:

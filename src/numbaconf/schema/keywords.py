@@ -73,7 +73,7 @@ class CacheKeywords(TypedDict, total=False):
     mode: Literal["off", "requested", "all", "numba"] | None
     skip: Sequence[str] | None
     max_size: int | str | None
-    read_from: Sequence[str | Path] | Path | None
+    read_from: Sequence[str] | None
     on_miss: Literal["compile", "warn", "error"] | None
 
 

@@ -29,6 +29,7 @@ class Kind:
     separator: str | None = None  # Joins the items, for a kind that can be written as a list.
     takes_empty = False  # Whether empty text is a value; otherwise it means unset.
     holds_paths = False  # Whether a file may write ${NAME} in it.
+    takes_urls = False  # Whether a URL may stand for such a path.
     unset_attribute: object = ""
     pattern = ""  # For the JSON Schema: the text that `parse` takes, unless it takes any.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from numbaconf.findings import USERINFO, without_credentials
-from numbaconf.schema.kinds import FilePath, Invalid, Items
+from numbaconf.schema.kinds import FilePath, Invalid, Items, Paths
 
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+://"  # Two letters or more, since C://data is a path.
 _END = os.pathsep
@@ -91,6 +91,9 @@ class Places(Items):
         if any(item.strip() and _split(item) != [item] for item in written):
             raise Invalid(f"write one place in each item, with no {_END!r} in its path")
         return _joined(list(written))
+
+    def item_schema(self) -> dict[str, Any]:
+        return {"anyOf": [Paths().item_schema(), {"type": "string", "pattern": _SCHEME}]}
 
 
 def _split(text: str) -> list[str]:

@@ -1,8 +1,8 @@
 """How each library of machine code came to be in this process, which its callers depend on."""
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -28,6 +28,7 @@ class Build:
     origin: tuple[Any, ...] = ()  # With a record: its function, its signature and any options.
     flags: str | None = None  # With those that it took from its first caller.
     address: Address | None = None  # Once it is in the cache.
+    header: Mapping[str, Any] = field(default_factory=dict)  # For the entries that go with it.
     loaded_as: tuple[Any, ...] = ()  # Its signature, if it came from the cache.
     change: str | None = None  # What made it miss, which explains its callers' misses too.
     # Stores a function that did not ask for it, once a caller needs that. Returns its callees.

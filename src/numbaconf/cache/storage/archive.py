@@ -13,15 +13,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import IO
 
 from numbaconf.cache.errors import Damaged, StoreError
-from numbaconf.cache.storage.store import Address, is_sound
+from numbaconf.cache.storage.store import Address, is_sound, platform_in
 
 LARGEST, MOST_ENTRIES = 2**30, 100_000  # The size holds both packed and unpacked.
 
 _MAGIC = b"numbaconf archive 1\n"
 _LINE = re.compile(rb"(\w{1,60}) ([0-9a-f]{16}) ([0-9a-f]{40}) ([0-9]{1,18})\n")
 _LONGEST_LINE = 140
-# The components of a key that no edit and no setting of one function changes.
-_PLATFORM = ("the release of", "the build of", "the CPU", "the GPU", "the CUDA toolkit")
 
 
 def name_for(components: Mapping[str, str]) -> str:
@@ -31,7 +29,7 @@ def name_for(components: Mapping[str, str]) -> str:
         words = re.findall(r"[\w.-]+", components.get(label, ""), re.ASCII)
         return "".join(words[position : position + 1])[:30]
 
-    platform = sorted(each for each in components.items() if each[0].startswith(_PLATFORM))
+    platform = sorted(platform_in(components).items())
     digest = hashlib.sha256(ascii(platform).encode()).hexdigest()[:12]
     releases = f"numba{word('the release of Numba')}-numpy{word('the release of NumPy')}"
     processor = "cuda" if "the GPU" in components else word("the CPU", 1)

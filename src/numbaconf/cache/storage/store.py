@@ -33,6 +33,7 @@ _LARGEST_HEADER = 2**16
 _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _MOST_ALIKE = 64  # Entries with one key, each of whose guards a miss has to evaluate.
 _MOST_SIBLINGS, _MOST_KEYS_LISTED = 32, 256
+_PLATFORM = ("the release of", "the build of", "the CPU", "the GPU", "the CUDA toolkit")
 # What Windows raises for a file that another process is reading, replacing or deleting.
 _IN_USE = (PermissionError,) if os.name == "nt" else ()
 _MARKS = {  # What git and backup programs look for. The second is from https://bford.info/cachedir.
@@ -213,6 +214,11 @@ def is_sound(address: Address, data: bytes) -> bool:
 def header_in(data: bytes) -> dict[str, Any]:
     """The header of a sound entry's file."""
     return json.loads(data[_BODY : data.index(b"\n", _BODY)])  # type: ignore[no-any-return]
+
+
+def platform_in(components: Mapping[str, str]) -> dict[str, str]:
+    """The components of a key that choose its archive in a remote store."""
+    return {label: text for label, text in components.items() if label.startswith(_PLATFORM)}
 
 
 def users_cache(name: str) -> Path:

@@ -69,7 +69,9 @@ class _Folder(Transport):
 
 
 class Web(Transport):
-    """A web server in front of a store. It is only read."""
+    """A web server in front of a store."""
+
+    ONLY_READ = "a web server is only read; push to the folder or bucket behind it"
 
     def __init__(self, url: str) -> None:
         self._url = urlsplit(url)
@@ -90,7 +92,7 @@ class Web(Transport):
             raise kind(f"its server answers with status {error.code}") from None
 
     def put(self, name: str, data: bytes) -> None:
-        raise StoreError("a web server is only read; push to the folder or bucket behind it")
+        raise StoreError(self.ONLY_READ)
 
 
 class _Redirects(urllib.request.HTTPRedirectHandler):
