@@ -83,7 +83,9 @@ def _value(kind: Kind) -> Schema:
     """What may be written where numbaconf is the reader."""
     schema = kind.json_schema(False)
     if kind.holds_paths:
-        path = {"pattern": _WHOLE_REFERENCES, "not": _text_with(URL)}
+        path = {"pattern": _WHOLE_REFERENCES} | (
+            {} if kind.takes_urls else {"not": _text_with(URL)}
+        )
         schema = {"allOf": [schema, path, {"items": path}]}
     return {"anyOf": [schema, {"type": "null"} if schema.get("type") == "object" else _BLANK]}
 
