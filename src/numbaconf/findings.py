@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 Severity = Literal["error", "warning"]
 
 # A URL's user and password. The second form has a slash or a space that should have been encoded.
-USERINFO = r"[^/\s]*@|[^/\s:\[]*:(?![./~]|\d+\b)(?:(?!://).)*@"
+USERINFO = r"[^/\\\s]*@|[^/\s:\[]*:(?![./\\~]|\d+\b)(?:(?!://).)*@"
 
 
 class Place(NamedTuple):

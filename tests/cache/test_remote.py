@@ -325,16 +325,17 @@ class TestPrograms:
         code = f"""{FUNCTIONS}
     import sys
     double = numba.vectorize(["int64(int64)"])(lambda x: 2 * x)
-    print(f(1), double(np.arange(2)), njit(lambda n: numba.literally(n))(3))
+    print(f(1), g(1), double(np.arange(2)), njit(lambda n: numba.literally(n))(3))
     print([each for each in sys.modules if each.endswith(("storage.remote", "fsspec"))])
         """
         start(code, NUMBA_CACHE_DIR="builder")
         push("shared")
         strict = {"NUMBACONF_CACHE_ON_MISS": "error", "NUMBA_CACHE_DIR": "own", READ_FROM: web.url}
         first = start(**strict)
-        assert first.out.splitlines() == ["4 [0 2] 3", "['numbaconf.cache.storage.remote']"]
+        assert first.out.splitlines() == ["4 2 [0 2] 3", "['numbaconf.cache.storage.remote']"]
         assert (first.outcomes, first.err) == ({"hit"}, "")
-        assert {*Store(Path("own")).addresses()} == {*Store(Path("builder")).addresses()}
+        [name] = (path.name for path in Path("shared").rglob("*.gz"))
+        assert pushed(name) == packages_in("builder")  # With the loops, and code emitted late.
         let_time_pass(1000)
         assert (start(**strict).out.splitlines()[1], len(web.requests)) == ("[]", 1)
 

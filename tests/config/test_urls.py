@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from support import FILE, config, findings, write
 
 import numbaconf
+from numbaconf.checks.values import INVALID_VALUE
 from numbaconf.config.diff import Diff
 from numbaconf.schema.places import Places
 
@@ -121,6 +122,10 @@ def test_credentials_are_never_shown(url, source, monkeypatch, caplog):
     shown = [config(*each).output for each in commands] + [from_python(), caplog.text]
     assert [each for each in shown if SECRET in each] == []
     assert "***" in shown[4]
+
+
+def test_no_finding_holds_them_whoever_words_it():
+    assert SECRET not in repr(INVALID_VALUE.found(f"{LOGIN} is wrong", f"write {SIGNED}"))
 
 
 def test_export_prints_a_url_that_has_no_credentials():

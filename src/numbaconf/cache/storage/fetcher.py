@@ -46,8 +46,8 @@ class _Watchdog:
             sleep(_TICK)
             self._left -= _TICK * self._is_waiting
             if self._left < 0:
-                break
-        _end(FAILED, "it does not answer, or is too slow")
+                _end(FAILED, "it does not answer, or is too slow")
+        _end(FAILED, f"fetching from it takes over {LONGEST:g} seconds")
 
 
 def main(order: dict[str, Any]) -> NoReturn:
