@@ -165,6 +165,31 @@ def test_a_callee_still_inherits_from_the_decorator():
 
 
 @in_new_process
+def test_nothing_leaks_through_a_loop_that_object_mode_compiles_as_it_runs():
+    lib = module("lib", LIBRARY)
+    source = """
+        import lib
+        @numba.jit(forceobj=True)
+        def drive():
+            object()
+            total = 0
+            for _ in range(1): total += lib.callee() + 10 * options()
+            return total
+    """
+    sim = module("sim", source)
+    with override(modules={"sim": {"fastmath": True}}):
+        assert (sim.drive(), lib.callee()) == (10 * FAST, 0)
+
+
+@in_new_process
+def test_another_threads_longer_key_does_not_beat_my_block():
+    sim = module("sim", "f = numba.njit(lambda: options())")
+    with override(modules={"sim": {"boundscheck": False}}), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(override(boundscheck=True)(lambda: sim.f())).result() == CHECKED
+        assert sim.f() == 0
+
+
+@in_new_process
 def test_numbas_library_follows_its_caller_as_it_does_the_decorator():
     source = "@numba.njit\ndef variance(): return np.var(np.ones(0))"
     sim, other = module("sim", source), module("other", source)
@@ -177,7 +202,7 @@ def test_numbas_library_follows_its_caller_as_it_does_the_decorator():
 COVERED = """
     import sys
     @numba.njit
-    def plain(x, y=2, *more): return x + y + len(more), type(x) == int
+    def plain(x, y=2, *more): return x + y + len(more) if more else x + y, type(x) == int
     @numba.njit(["f8(f8)", "i8(i8)"])
     def declared(x): return x + options() if x else x
     @numba.njit("i8()")
@@ -221,6 +246,7 @@ def test_under_disable_jit_python_runs_python_and_compiled_callers_still_work():
     assert [each.name for each in numbaconf.compilations()] == ["ufunc"]
     assert lines_run(lambda: sim.plain(1, 5, 0, 0)) == ((8, True), {"plain"})
     assert lines_run(lambda: (sim.plain(1.0), sim.plain(y=1, x=1))[1]) == ((2, True), {"plain"})
+    assert lines_run(lambda: sim.plain([], [])) == (([], False), {"plain"})
     assert lines_run(sim.uncompilable) == (3, {"uncompilable"})
     assert lines_run(lambda: sim.ufunc(1.0)) == (2, {"ufunc"})
     thing = sim.Thing()

@@ -4,15 +4,28 @@ import asyncio
 import gc
 import itertools
 import os
+import signal
 import sys
 import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 
 import pytest
-from support import PYTHONS, ROOT, at_step, in_new_process, interrupt, on_each_release, run, write
+from support import (
+    PYTHONS,
+    ROOT,
+    at_step,
+    in_new_process,
+    interrupt,
+    needs_fork,
+    on_each_release,
+    python,
+    run,
+    write,
+)
 
 import numbaconf
 from numbaconf import override
@@ -313,6 +326,77 @@ def test_a_function_keeps_the_globals_and_options_that_it_first_had():
 @on_each_release
 def test_so_does_one_from_before_our_first_call():
     keep_what_was_first_read(numbaconf.reload_config)
+
+
+@pytest.mark.parametrize("first", ["", "numbaconf.reload_config()"])
+def test_options_and_constants_that_change_in_place_are_kept(first):
+    program = f"""
+        import collections, numba, numbaconf, numpy as np
+        {first}
+        @numba.njit(parallel={{"prange": False}})
+        def count(a):
+            for i in numba.prange(1, len(a)): a[i] = a[i - 1] + 1
+            return a[-1]
+        pair = collections.namedtuple("Pair", "a b")(np.ones(1), (np.ones(1),))
+        record = np.ones(1, [("x", "f8")])[0]
+        read = numba.njit(lambda: pair.a[0] + pair.b[0][0] + record.x)
+        print(count(np.zeros(10**6)), read())
+        numbaconf.current()
+        pair.a[0] = pair.b[0][0] = record["x"] = 9
+        with numbaconf.override(boundscheck=True):
+            text = count.inspect_llvm(count.signatures[0])
+            print(count(np.zeros(10**6)), read(), "parallel_for" in text)
+    """
+    assert python(program).stdout.split() == ["999999.0", "3.0"] * 2 + ["False"]
+
+
+def test_a_function_from_numbas_own_cache_keeps_its_callees_globals():
+    write("cache: {mode: numba}")
+    program = """
+        import sys, numba, numbaconf
+        K = 1
+        callee, jitable = numba.njit(lambda: K), numba.extending.register_jitable(lambda: K)
+        @numba.njit(cache=True)
+        def caller(): return callee(), jitable()
+        caller()
+        K = 100
+        with numbaconf.override(boundscheck=len(sys.argv) > 1 or None): print(caller())
+    """
+    write(program, "main.py")
+    assert [run(sys.executable, "main.py", *on).stdout for on in ([], [1])] == ["(1, 1)\n"] * 2
+
+
+@in_new_process
+def test_a_call_that_misses_numbas_table_reads_no_settings():
+    import numba
+
+    numbaconf.reload_config()
+    functions = numba.njit(lambda a, b=2: a + b), numba.njit(lambda a, b=5: a + b)
+    assert [each(1) for each in functions] == [3, 6]
+    numba.config.reload_config = None
+    assert [each(1) for each in functions] == [3, 6]
+
+
+@needs_fork
+@in_new_process
+def test_a_child_can_call_a_callee_though_another_thread_was_in_llvm_at_the_fork():
+    import numba
+    from llvmlite.binding import ffi
+
+    def use_llvm():
+        with ffi.lib._lock:
+            has_begun.set()
+            time.sleep(0.3)
+
+    numbaconf.reload_config()
+    callee, has_begun = numba.njit(lambda: 7), threading.Event()
+    numba.njit(lambda: callee())()
+    threading.Thread(target=use_llvm).start()
+    has_begun.wait()
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(callee())
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 
 
 @in_new_process

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -26,6 +27,7 @@ from numbaconf.config.budget import Share
 from numbaconf.config.config import Config
 from numbaconf.config.diff import display
 from numbaconf.config.exports import Exports
+from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import WHEN, Sources
 from numbaconf.findings import printable, quoted, without_credentials
 from numbaconf.schema.modules import is_option, option_setting
@@ -80,7 +82,11 @@ def show(
 @source_options
 def profiles(**selection: Any) -> None:
     """List the profiles and what each sets. A * marks those that are on, and a line says why."""
-    config = configuration(None, selection)
+    config = resolve(gather(**selection))
+    # An unset ${NAME} is what a profile that is on may meet, so it must not hide why that is on.
+    replace(
+        config, findings=tuple(f for f in config.findings if f.rule != "unset-variable")
+    ).usable()
     known = _profiles(config)
     rows = []
     for name, keys in known.items():

@@ -6,6 +6,7 @@ old values, and the program's own namespaces stay as they are.
 """
 
 import builtins
+import operator
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from numbaconf.patching.bytecode import names_read_by
+from numbaconf.patching.provenance import is_released
 from numbaconf.patching.table import SNAPSHOTS
 from numbaconf.startup import HOOK
 
@@ -28,23 +30,21 @@ class _Held:
 
     def __init__(self, value: Any, owner: object) -> None:
         self.value, self._owner = value, owner  # So that its id is not used again.
-        self._content = value.copy(order="K") if _is_a_frozen_array(value) else None
+        self._content = _with_arrays_copied(value)
         self._attributes: dict[str, _Held] = {}
 
-    def follow(self, names: Sequence[str]) -> None:
-        if names and isinstance(self.value, ModuleType) and names[0] in vars(self.value):
-            if names[0] not in self._attributes:
-                self._attributes[names[0]] = _Held(vars(self.value)[names[0]], None)
-            self._attributes[names[0]].follow(names[1:])
+    def follow(self, names: Sequence[str]) -> Any:
+        """Keep the attributes of modules along a dotted name, and return the last value."""
+        if not (names and isinstance(self.value, ModuleType) and names[0] in vars(self.value)):
+            return self.value
+        if names[0] not in self._attributes:
+            self._attributes[names[0]] = _Held(vars(self.value)[names[0]], None)
+        return self._attributes[names[0]].follow(names[1:])
 
     def restored(self) -> Any:
         """The value itself or, if it has changed inside, a stand-in for what it was."""
-        value, content = self.value, self._content
-        if content is not None and (content.shape, content.tobytes()) != (
-            value.shape,
-            value.tobytes(),
-        ):
-            return content
+        if _has_changed(value := self.value, self._content):
+            return self._content
         then = {name: each.restored() for name, each in self._attributes.items()}
         if all(vars(value).get(name, UNDEFINED) is each for name, each in then.items()):
             return value
@@ -76,16 +76,26 @@ class Snapshot:
                 continue
             if (id(owner), key) not in self._held:
                 self._held[id(owner), key] = _Held(earlier.get(name, value), owner)
-            self._held[id(owner), key].follow(attributes)
-            values.append(self._held[id(owner), key].value)
+            values.append(self._held[id(owner), key].follow(attributes))
         return values
+
+    def add_with_callees(self, function: FunctionType) -> None:
+        """Take in what a function names, and what each function among that names in turn."""
+        waiting = [function]
+        seen = {function}
+        for each in waiting:
+            for value in self.add(each):
+                callee = value.py_func if is_a_dispatcher(value) else value
+                if type(callee) is FunctionType and callee not in seen and not is_released(callee):
+                    seen.add(callee)
+                    waiting.append(callee)
 
     def name_itself(self, function: FunctionType, dispatcher: object) -> None:
         """Have a function's own name mean its dispatcher, if it was compiled before it had one."""
         name = function.__name__
         for place in (id(function.__globals__), name), (id(_cell_of(function, name)), ""):
             if place in self._held and self._held[place].value is UNDEFINED:
-                self._held[place].value = dispatcher
+                self._held[place] = _Held(dispatcher, function)
 
     def restored(self) -> dict[_Place, Any]:
         _install()
@@ -98,6 +108,10 @@ class _InForce(threading.local):
 
 
 _IN_FORCE = _InForce()
+
+
+def is_a_dispatcher(value: object) -> bool:
+    return hasattr(type(value), "_compile_for_args")
 
 
 def keep_snapshot(library: Any, snapshot: Snapshot) -> None:
@@ -157,8 +171,21 @@ def _cell_of(function: FunctionType, name: str) -> Any:
     return dict(cells).get(name)
 
 
-def _is_a_frozen_array(value: Any) -> bool:
-    """Whether Numba copies this array into code, and does not read it as the code runs."""
-    if type(value) is not getattr(sys.modules.get("numpy"), "ndarray", None):
+def _with_arrays_copied(value: Any) -> Any:
+    """A value, with a copy of each array or record in it that Numba freezes into code."""
+    if issubclass(type(value), tuple):
+        items = [*map(_with_arrays_copied, value)]
+        is_same = all(map(operator.is_, items, value))
+        return value if is_same else getattr(type(value), "_make", tuple)(items)
+    numpy = sys.modules["numpy"]
+    if not issubclass(type(value), (numpy.ndarray, numpy.void)) or value.dtype.hasobject:
+        return value
+    return value.copy(order="K") if value.nbytes <= LARGEST_ARRAY and value.flags.forc else value
+
+
+def _has_changed(value: Any, copy: Any) -> bool:
+    if value is copy:
         return False
-    return bool(value.nbytes <= LARGEST_ARRAY and value.flags.forc and not value.dtype.hasobject)
+    if isinstance(value, tuple):
+        return any(map(_has_changed, value, copy))
+    return bool((value.shape, value.tobytes()) != (copy.shape, copy.tobytes()))

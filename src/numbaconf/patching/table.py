@@ -37,6 +37,11 @@ COMPILER_LOCK = Feature(
     "a setting may change in the middle of another thread's compile",
     needs=_COMPILER_LOCK,
 )
+LLVM_LOCK = Feature(
+    "forking beside a compile",
+    "a child that is forked while another thread compiles may hang",
+    needs={"llvmlite.binding.ffi": "lib._lock._lock"},
+)
 STAGES = Feature(
     "changing settings that freeze",
     "a setting that freezes after the import counts as frozen already",
@@ -110,6 +115,7 @@ VARIANTS = Feature(
     "settings for compiled code",
     "a function that is compiled already keeps its code when a setting changes",
     *_dispatching(f"{_CORE}.dispatcher", "Dispatcher"),
+    Patch("find_compiled", f"{_CORE}.registry", "CPUDispatcher.compile"),
     Patch("compile_cfunc", f"{_CORE}.ccallback", "CFunc.compile"),
     Patch("compile_body", f"{_UFUNC}.ufuncbuilder", "_compile_element_wise_function"),
     Patch("build", f"{_UFUNC}.ufuncbuilder", "UFuncBuilder.build_ufunc"),
@@ -122,6 +128,7 @@ VARIANTS = Feature(
         """,
         f"{_CORE}.registry": "CPUTarget._toplevel_target_context",
         f"{_CORE}.targetconfig": "ConfigStack._stk _FlagsStack._stack",
+        f"{_CORE}.codegen": "CPUCodegen._engine",
         f"{_CORE}.typeinfer": "_temporary_dispatcher_map",
         f"{_CORE}.typing.context": "BaseContext._globals",
         f"{_UFUNC}.dufunc": "DUFunc._dispatcher",
@@ -146,7 +153,8 @@ MODULE_OPTIONS = Feature(
         "_OverloadFunctionTemplate._get_impl",
         "make_overload_template._impl_cache",
     ),
-    Patch("compile_for_call", f"{_CORE}.registry", "CPUDispatcher._compile_for_args"),
+    Patch("lift", f"{_CORE}.dispatcher", "LiftedLoop.__init__"),
+    Patch("compile_lifted", f"{_CORE}.dispatcher", "LiftedLoop.compile"),
     needs={f"{_CORE}.dispatcher": "Dispatcher._compiler _FunctionCompiler._failed_cache"},
 )
 KERNEL_VARIANTS = Feature(
@@ -505,6 +513,7 @@ OF_NUMBA = (
     *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, FIRST_DECORATION, VARIANTS, CACHE),
     MODULE_OPTIONS,
     SPEEDUPS,
+    LLVM_LOCK,
     *(
         INDEX_KEYS[f"{_CORE}.caching"],
         SNAPSHOTS[_INTERPRETERS[0]],

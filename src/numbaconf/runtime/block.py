@@ -12,7 +12,7 @@ from typing import Any
 from numbaconf.config.config import Config
 from numbaconf.config.exports import Texts
 from numbaconf.runtime.config_modules import ConfigModule
-from numbaconf.schema.modules import MODULES, is_option
+from numbaconf.schema.modules import MODULES, OPTIONS, PREFIX, is_option, split
 from numbaconf.schema.own_fields import OPENMP
 from numbaconf.schema.registry import BY_ATTRIBUTE
 
@@ -22,6 +22,7 @@ _SHARED_BY_THREADS = (OPENMP,) if sys.platform == "win32" else ()
 # The threads and tasks that had a block where the caller's context came from, outermost first.
 _OWNERS: ContextVar[tuple[object, ...]] = ContextVar("numbaconf_owners", default=())
 _numbers = count(1)
+_GLOBALS = {"boundscheck": "NUMBA_BOUNDSCHECK", "debug": "NUMBA_DEBUGINFO"}
 
 
 @dataclass(eq=False, repr=False)
@@ -79,11 +80,32 @@ class Block:
 def overrides_of(blocks: Iterable[Block]) -> dict[str, str | None]:
     """Merge the settings of the blocks. Where they disagree, the last one wins."""
     texts: dict[str, str | None] = {}
+    owners: dict[str, object] = {}  # Those of the options by module.
     for block in blocks:
-        if MODULES in block.texts:  # As `None`, which stands for all of the section.
-            texts = {name: text for name, text in texts.items() if not is_option(name)}
+        for option, owner in list(owners.items()):
+            # Another thread's longer key must not beat this block.
+            is_beaten = owner not in (None, block.owner) and any(
+                _covers(n, option) for n in block.texts
+            )
+            if (
+                is_beaten or MODULES in block.texts
+            ):  # As `None`, which stands for the whole section.
+                del texts[option], owners[option]
         texts.update(block.texts)
+        owners.update(dict.fromkeys(filter(is_option, block.texts), block.owner))
     return texts
+
+
+def _covers(variable: str, option: str) -> bool:
+    """Whether a setting says something for all the functions that an option by module does."""
+    if _topic_of(variable) != _topic_of(option):
+        return False
+    return not is_option(variable) or f"{split(option)[0]}.".startswith(f"{split(variable)[0]}.")
+
+
+def _topic_of(variable: str) -> str:
+    """What a variable decides. An option by module may decide the same as a global setting."""
+    return _GLOBALS.get(split(variable)[1], split(variable)[1]) if is_option(variable) else variable
 
 
 def in_callers_order(blocks: Iterable[Block]) -> tuple[Block, ...]:
@@ -101,9 +123,16 @@ def disagree_on(matters: Callable[[str], bool], blocks: Iterable[Block]) -> bool
             by_owner.setdefault(block.owner, []).append(block)
     if len(by_owner) < 2:
         return False
-    given = {pair for own in by_owner.values() for pair in overrides_of(own).items()}
-    names = [name for name, _ in given if matters(name)]
-    return len(set(names)) < len(names) or ((MODULES, None) in given and any(map(is_option, names)))
+    given: dict[str, set[tuple[object, str | None]]] = {}  # By topic.
+    for owner, own in by_owner.items():
+        for name, text in overrides_of(own).items():
+            names = [f"{PREFIX}*.{each}" for each in OPTIONS] if name == MODULES else [name]
+            for each in filter(matters, names):
+                given.setdefault(_topic_of(each), set()).add((owner, text))
+    # With several owners and several texts, two of the owners differ.
+    return any(
+        all(len(set(each)) > 1 for each in zip(*pairs, strict=True)) for pairs in given.values()
+    )
 
 
 def _caller() -> object:

@@ -41,18 +41,26 @@ class CompiledCode:
         self._blocks, self._modules = blocks, nested(config.values) if config else {}
         for switch in self._switches:
             self._follow(switch)
-        is_off = any(each.get("disable_jit") for each in self._modules.values())
-        if is_off or (config and config.values["NUMBA_DISABLE_JIT"]):
+        if self._may_run_python or (config and config.values["NUMBA_DISABLE_JIT"]):
             from numbaconf.runtime.python_ufuncs import cover_ufuncs
 
             cover_ufuncs(self._runs_as_python)
+
+    @property
+    def _may_run_python(self) -> bool:
+        """Whether `modules:` has `disable_jit` for any thread or task."""
+        in_blocks = (name for block in self._blocks for name in block.texts)
+        is_in_force = any(each.get("disable_jit") for each in self._modules.values())
+        return is_in_force or any(name.endswith(".disable_jit") for name in in_blocks)
 
     def _runs_as_python(self, dispatcher: object) -> bool:
         return bool(options_for(dispatcher, self._modules).get("disable_jit"))
 
     def _follow(self, switch: "Switch") -> None:
         from numbaconf.runtime.variants.module_options import install
+        from numbaconf.runtime.variants.python_calls import divert_calls
 
+        divert_calls(self._may_run_python)
         switch.follow(self._blocks, self._modules if self._modules and install() else {})
 
     def _install(self) -> None:

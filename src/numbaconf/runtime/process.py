@@ -9,7 +9,7 @@ from importlib import import_module
 from threading import RLock
 from typing import Any
 
-from numbaconf.patching.table import COMPILER_LOCK, STAGES, THREAD_POOL
+from numbaconf.patching.table import COMPILER_LOCK, LLVM_LOCK, STAGES, THREAD_POOL
 from numbaconf.runtime.config_modules import MLIRS, NUMBAS, ConfigModule, Raw, hide_file_if
 from numbaconf.schema.setting import Stage
 
@@ -64,6 +64,11 @@ class Numba:
         taking both could deadlock.
         """
         return getattr(_lock_holder(_MLIR_COMPILER), "_lock", None) or nullcontext()
+
+    def llvms_lock(self) -> Any:
+        """Return the lock that llvmlite holds during each call to LLVM, or else a stand-in."""
+        library = getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None)
+        return library._lock._lock if library and LLVM_LOCK.is_supported else RLock()
 
     def look(self) -> bool:
         """Note which config modules are imported by now, and return whether Numba's is."""

@@ -30,10 +30,11 @@ class Steps:
         self.notices: deque[Finding] = deque()  # What to warn of when the step has ended.
         self._numba = numba
         self._deferred: deque[Callable[[], object]] = deque()
-        if hasattr(os, "register_at_fork"):  # So that no child begins with half of a step.
-            acquire, release = self.lock.acquire, self.lock.release
+        if hasattr(os, "register_at_fork"):
             os.register_at_fork(
-                before=acquire, after_in_parent=release, after_in_child=self._reset_in_child
+                before=self._hold_for_fork,
+                after_in_parent=self._release_after_fork,
+                after_in_child=self._reset_in_child,
             )
 
     def take(self, step: Callable[[], Result]) -> Result | None:
@@ -77,9 +78,19 @@ class Steps:
                 if self._numba.look() == (compiler is not None):
                     return step()
 
+    def _hold_for_fork(self) -> None:
+        """See that no child begins with half of a step, or half of a call to LLVM."""
+        self.lock.acquire()
+        self._llvms_lock = self._numba.llvms_lock()
+        self._llvms_lock.acquire()
+
+    def _release_after_fork(self) -> None:
+        self._llvms_lock.release()
+        self.lock.release()
+
     def _reset_in_child(self) -> None:
         """Free what the parent's threads held, since only one of them lives on after a fork."""
-        self.lock.release()
+        self._release_after_fork()
         self._numba.free_compiler_locks()
         self.subscribers.forget_deliverer()
 

@@ -115,8 +115,8 @@ def _unmatched_modules(run: Run, config: Config) -> Iterator[Finding]:
         if is_option(variable)
     }
     for key in sorted(keys.keys() - names) if names else ():
-        # A package may offer a function under a shorter name than its own.
-        same = sorted(name for name in names if name.endswith(f".{key.rpartition('.')[2]}"))
+        # A package may offer a function under a shorter name, or through a plain wrapper.
+        same = sorted(name for name in names if key.rpartition(".")[2] in name.rpartition(".")[2])
         meant = nearest(key, same, cutoff=0) or nearest(key, names, cutoff=0.6)
         help = f"did you mean {meant}?" if meant else "delete it, unless another program needs it"
         message = f"the key {key} under modules: matched no function of this program"

@@ -15,7 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from numbaconf.runtime.variants import origins
 from numbaconf.runtime.variants.overloads import Declared, Overloads, compile_variant
-from numbaconf.runtime.variants.python_calls import python_for, runs_as_python
+from numbaconf.runtime.variants.python_calls import runs_as_python
 from numbaconf.runtime.variants.switch import Switch
 
 
@@ -51,8 +51,6 @@ class Dispatchers:
 
     def _code_for(self, dispatcher: Any, *values: Any) -> Any:
         """Stands in for `_compile_for_args`, which is given a call that the table lacks."""
-        if python := python_for(dispatcher, values):
-            return python
         types = key = tuple(map(dispatcher.typeof_pyval, values))
         overloads = dispatcher.overloads
         if not dispatcher._can_compile:

@@ -11,8 +11,8 @@ from numba.core.types.iterators import Generator
 
 from numbaconf.patching.inheritance import Inheritance
 from numbaconf.patching.provenance import is_numbas
-from numbaconf.patching.snapshots import UNDEFINED, Snapshot
-from numbaconf.runtime.variants.origins import Origin, keep_origin
+from numbaconf.patching.snapshots import UNDEFINED, Snapshot, is_a_dispatcher
+from numbaconf.runtime.variants.origins import Origin, keep_origin, parallel_options
 
 _RECOVERED: dict[int, Origin] = {}  # We cannot tell who called whom, so any may be a callee.
 
@@ -34,6 +34,7 @@ def recover_origins(dispatcher: Any) -> None:
     for result in dispatcher.overloads.values():
         inheritance = Inheritance(_inherited_flags(result), False)
         origin = Origin(_declared(result.signature), inheritance, callees=_RECOVERED)
+        origin.parallel = parallel_options(dispatcher).copy() or _parallel_options_of(result)
         if not is_numbas(dispatcher.py_func):
             _recover_globals(origin.snapshot, dispatcher.py_func, _reads_of(result))
             _RECOVERED.setdefault(id(dispatcher.py_func.__code__), origin)
@@ -56,6 +57,12 @@ def _inherited_flags(result: Any) -> Any:
     is_numpys = isinstance(context.error_model, callconv.NumpyErrorModel)
     flags.error_model = "numpy" if is_numpys else "python"
     return flags
+
+
+def _parallel_options_of(result: Any) -> dict[str, Any]:
+    options = getattr(getattr(result, "target_context", None), "auto_parallel", None)
+    names = set(getattr(options, "__slots__", ())) - {"enabled"}
+    return {name: getattr(options, name) for name in names}
 
 
 def _reads_of(result: Any) -> dict[tuple[str, str], Any]:
@@ -85,7 +92,7 @@ def _recover_globals(
         file = each.__code__.co_filename
         values = {name: value for (where, name), value in reads.items() if where == file}
         for value in snapshot.add(each, values):
-            options = value.targetoptions if hasattr(type(value), "_compile_for_args") else {}
+            options = value.targetoptions if is_a_dispatcher(value) else {}
             is_inlined = options.get("inline", "never") != "never"
             if is_inlined and value.py_func not in seen:
                 seen.add(value.py_func)

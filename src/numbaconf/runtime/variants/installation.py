@@ -18,6 +18,7 @@ from numbaconf.patching.table import INLINED_GLOBALS, KERNEL_VARIANTS, VARIANTS
 from numbaconf.runtime.fixed_code import FIXED, FixedCode
 from numbaconf.runtime.variants import earlier, module_options, origins
 from numbaconf.runtime.variants.dispatchers import PROPERTIES, Dispatchers
+from numbaconf.runtime.variants.overloads import Overloads
 from numbaconf.runtime.variants.switch import CPU, Switch
 from numbaconf.runtime.variants.ufuncs import Ufuncs
 from numbaconf.startup import HOOK
@@ -50,7 +51,11 @@ def _install_for_the_cpu(add_switch: AddSwitch) -> None:
             compile = partial(module_options.with_own_options, CPU.in_force, cfunc, original, cfunc)
             return module_options.without_callers_options(cfunc, compile)
 
-    hooks: dict[str, Hook] = {"compile": compile, "compile_cfunc": compile_cfunc}
+    hooks: dict[str, Hook] = {
+        "compile": compile,
+        "compile_cfunc": compile_cfunc,
+        "find_compiled": _find_compiled,
+    }
     VARIANTS.install({**hooks, **PROPERTIES, **ufuncs.hooks()})
     if "_toplevel_target_context" in vars(cpu_target):  # Something has been decorated.
         objects = earlier.live_objects()
@@ -69,6 +74,17 @@ def _install_for_the_cpu(add_switch: AddSwitch) -> None:
             if not origins.has_origin(each):  # Numba lets go of a parallel ufunc's function.
                 FIXED[each] = FixedCode(each.name)
     add_switch(CPU)
+
+
+def _find_compiled(_original: Any, dispatcher: Any, sig: Any) -> Any:
+    """Answer at once for a signature that is ready, since Numba asks on each of some calls."""
+    overloads = dispatcher.overloads
+    if type(sig) is tuple and not (isinstance(overloads, Overloads) or origins.is_compiling()):
+        result = dispatcher._can_compile and overloads.get(sig)
+        engine = result and result.library.codegen._engine
+        if engine and engine.is_symbol_defined(result.fndesc.llvm_cpython_wrapper_name):
+            return result.entry_point
+    return super(CPUDispatcher, dispatcher).compile(sig)  # With any hook that came after this one.
 
 
 def install_for_kernels(add_switch: AddSwitch, may_exist: bool) -> None:

@@ -18,7 +18,6 @@ from numbaconf.patching.inheritance import Inheritance
 from numbaconf.patching.provenance import is_numbas
 from numbaconf.patching.table import MODULE_OPTIONS
 from numbaconf.runtime.module_keys import function_of
-from numbaconf.runtime.variants import python_calls
 from numbaconf.runtime.variants.switch import Variant
 
 _INHERITED = {"fastmath": False, "error_model": "python"}  # With Numba's defaults.
@@ -48,7 +47,8 @@ def install() -> bool:
             "enable_boundscheck": boundscheck.ENABLE_BOUNDSCHECK,
             "find_overload": _find_overload,
             "find_helper": _find_helper,
-            "compile_for_call": python_calls.python_or,
+            "lift": _lift,
+            "compile_lifted": _compile_lifted,
         }
     )
 
@@ -115,6 +115,16 @@ def _run_in(scope: _Scope | None, function: Callable[..., Any], /, *args: Any, *
         return function(*args, **kws)
     finally:
         _CURRENT.scope, boundscheck.FORCED.value = before
+
+
+def _lift(original: Any, loop: Any, *arguments: Any, **options: Any) -> None:
+    """Object mode puts a loop aside, to compile it when it first runs."""
+    original(loop, *arguments, **options)
+    loop.numbaconf_scope = _CURRENT.scope
+
+
+def _compile_lifted(original: Any, loop: Any, signature: Any) -> Any:
+    return _run_in(vars(loop).get("numbaconf_scope"), original, loop, signature)
 
 
 def _find_overload(original: Any, template: Any, *arguments: Any) -> Any:

@@ -22,6 +22,9 @@ class Origin:
     snapshot: Snapshot = field(default_factory=Snapshot)
     # By the id of their code. Under other settings, Numba makes an overload's dispatcher anew.
     callees: dict[int, "Origin"] = field(default_factory=dict)
+    parallel: dict[str, Any] = field(
+        default_factory=dict
+    )  # Numba empties such an option as it reads.
     is_repeated: bool = False
 
 
@@ -52,6 +55,8 @@ def keep_origin(result: Any, origin: Origin, dispatcher: Any) -> None:
     if not is_numbas(dispatcher.py_func):
         if loaded_with := snapshot_of(result.library):
             origin.snapshot = loaded_with
+        elif isinstance(getattr(result, "type_annotation", ""), str):  # No callee was compiled.
+            origin.snapshot.add_with_callees(dispatcher.py_func)
         else:
             origin.snapshot.add(dispatcher.py_func)
         origin.snapshot.name_itself(dispatcher.py_func, dispatcher)
@@ -70,14 +75,20 @@ def note_globals(original: Any, interpreter: Any, bytecode: Any) -> Any:
     return original(interpreter, bytecode)
 
 
-def new_origin(function: FunctionType, signature: Any) -> Origin:
+def new_origin(dispatcher: Any, signature: Any) -> Origin:
     """The origin for a signature that a dispatcher is about to compile for the first time."""
+    origin = Origin(signature, Inheritance.now(), parallel=parallel_options(dispatcher).copy())
     caller = _UNDER_WAY.origins[-1] if _UNDER_WAY.origins else None
-    if caller and caller.is_repeated and (earlier := caller.callees.get(id(function.__code__))):
-        return replace(
-            earlier, signature=signature, inheritance=Inheritance.now(), is_repeated=True
-        )
-    return Origin(signature, Inheritance.now())
+    earlier = caller and caller.is_repeated and caller.callees.get(id(dispatcher.py_func.__code__))
+    if isinstance(earlier, Origin):
+        return replace(origin, snapshot=earlier.snapshot, callees=earlier.callees, is_repeated=True)
+    return origin
+
+
+def parallel_options(dispatcher: Any) -> dict[str, Any]:
+    """The very dict of a `parallel={...}`, or else an empty one."""
+    options = dispatcher.targetoptions.get("parallel")
+    return options if isinstance(options, dict) else {}
 
 
 def compile_from(origin: Origin, compile: Callable[[Any], Any]) -> Any:
@@ -93,8 +104,9 @@ def compile_from(origin: Origin, compile: Callable[[Any], Any]) -> Any:
         del origins[depth:]
 
 
-def compile_again(origin: Origin, compile: Callable[[Any], Any]) -> Any:
+def compile_again(origin: Origin, dispatcher: Any, compile: Callable[[Any], Any]) -> Any:
     """Call `compile(signature)` with the globals and the caller's options of the first time."""
+    parallel_options(dispatcher).update(origin.parallel)
     was_disabled = config.DISABLE_JIT  # A library may have assigned it since.
     try:
         config.DISABLE_JIT = 0

@@ -22,7 +22,7 @@ class Declared:
 
     def __init__(self, dispatcher: Any, signature: Any) -> None:
         self.library = SimpleNamespace()
-        origins.keep_origin(self, origins.new_origin(dispatcher.py_func, signature), dispatcher)
+        origins.keep_origin(self, origins.new_origin(dispatcher, signature), dispatcher)
 
 
 class Overloads(MutableMapping[Any, Any]):
@@ -113,8 +113,6 @@ def compile_variant(
         run = partial(_compile, switch, dispatcher, key, signature)
         if not switch.in_force.modules:
             return run(compile)
-        if switch.in_force.options_for(dispatcher).get("disable_jit"):
-            withdraw(dispatcher)  # Or else Python's calls would find what a caller had compiled.
         compile = partial(module_options.with_own_options, switch.in_force, dispatcher, compile)
         return module_options.without_callers_options(dispatcher, run, compile)
 
@@ -129,9 +127,9 @@ def _compile(
         origins.note_callee(dispatcher.py_func, origin)
         if key in getattr(overloads, "compiled", overloads):
             return compile(signature)
-        again = partial(origins.compile_again, origin, compile)
+        again = partial(origins.compile_again, origin, dispatcher, compile)
         return overloads.hiding(key, partial(switch.compile, again))
-    origin, known = origins.new_origin(dispatcher.py_func, signature), len(firsts)
+    origin, known = origins.new_origin(dispatcher, signature), len(firsts)
     returned = switch.compile(partial(origins.compile_from, origin, compile))
     if len(firsts) > known:
         origins.keep_origin(next(reversed(firsts.values())), origin, dispatcher)
