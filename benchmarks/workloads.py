@@ -1,5 +1,9 @@
 """The programs that benchmarks/cache.py starts. Each leaves its result in `answer`."""
 
+from pathlib import Path
+
+EXAMPLES = str(Path(__file__).resolve().parents[1] / "examples")
+
 
 def chain(length):
     """Each function calls the last. They are compiled in order, or Python's stack would fill."""
@@ -11,6 +15,15 @@ def chain(length):
 
 # By name: the module that must be installed, and the program.
 PROGRAMS = {
+    "simulation": (
+        "scipy",
+        f"""
+import sys
+sys.path.insert(0, {EXAMPLES!r})
+import simulation
+answer = simulation.simulate()
+""",
+    ),
     "stumpy": (
         "stumpy",
         """

@@ -254,6 +254,35 @@ LINKS = {
         g.argtypes, g.restype = [ctypes.c_double], ctypes.c_double
         f = njit(lambda x: INNER(x) + g(1.0))
     """,
+    "call of a cfunc": """
+        g = numba.cfunc("f8(f8)")(lambda x: x + $K)
+        f = njit(lambda x: g(INNER(x)))
+    """,
+    "large array": "A = np.full(200_000, $K)\nf = njit(lambda x: INNER(x) + A[1000])",
+    "closures over strided arrays": """
+        make = lambda table: njit(lambda x: x + table[1])
+        A, B = np.full(9, 1)[::2], np.full(9, $K)[::2]
+        a, b = make(A), make(B)
+        f = njit(lambda x: a(INNER(x)) + 10 * b(0.0))
+    """,
+    "function that is passed on": """
+        @njit
+        def g(h, n):
+            if n < 1:
+                return h()
+            return g(h, n - 1) + g(h, n - 2)
+        h = njit(lambda: $K)
+        f = njit(lambda x: INNER(x) + g(h, int(x)))
+    """,
+    "instance that is returned": """
+        @jitclass([("a", types.float64)])
+        class C:
+            def __init__(self):
+                self.a = $K
+        G = C().a
+        f = njit(lambda x: INNER(x) + G)
+    """,
+    "threads": "f = njit(lambda x: INNER(x) + (numba.get_num_threads() > 0) * $K)",
     "objmode": """
         def g():
             return $K
@@ -285,13 +314,15 @@ LINKS = {
     """,
 }
 # Programs with one of these are compiled each time.
-NEVER_CACHED = {"C function", "mutual recursion"}
+NEVER_CACHED = {"mutual recursion"}
 # For the links that read state as they are compiled, a statement that changes it to `k`.
 STATE = {
     "global": "link.G = k",
     "module attribute": "link.data.VALUE = k",
     "module in a variable": "link.data.VALUE = k",
     "array": "link.A[1000] = k",
+    "large array": "link.A[1000] = k",
+    "closures over strided arrays": "link.B[1] = k",
     "nested code": "link.G = k",
     "inlined": "link.G = k",
     "register_jitable": "link.G = k",

@@ -711,8 +711,7 @@ def test_a_choice_between_functions_follows_their_signatures(start):
     assert len(set(plain.values())) == 3
     runs = [start(K=knob) for knob in "12312"]
     assert [each.out for each in runs] == [plain[knob] for knob in "12312"]
-    for run in runs[3:]:  # Older releases compile a function's address in.
-        assert run.outcomes == {"hit"} or "holds an address" in run.reason("<lambda>")
+    assert runs[3].outcomes == runs[4].outcomes == {"hit"}
 
 
 CALLER = """

@@ -195,7 +195,7 @@ def test_a_fault_in_a_hook_makes_that_compile_uncacheable(start, fault):
 def test_a_function_that_asked_to_be_cached_is_told_if_it_cannot_be(start):
     code = """
         import warnings
-        A = np.ones(200_000)
+        A = np.ones(3).view(type("Odd", (np.ndarray,), {}))
         with warnings.catch_warnings(record=True) as caught:
             njit(lambda: A[0])(), njit(lambda: A[1], cache=True)()
         print(*[f"{each.category.__name__}: {each.message}" for each in caught])
@@ -204,7 +204,7 @@ def test_a_function_that_asked_to_be_cached_is_told_if_it_cannot_be(start):
     """
     warning, result = start(code).out.splitlines()
     assert warning.startswith('NumbaWarning: Cannot cache compiled function "<lambda>" as ')
-    assert (warning.count("Cannot"), "over a megabyte" in warning, result) == (1, True, "1.0")
+    assert (warning.count("Cannot"), "not a constant" in warning, result) == (1, True, "1.0")
 
 
 def test_a_file_system_without_locks_is_left_no_lock_file(monkeypatch):

@@ -410,15 +410,10 @@ def g(context):
 @pytest.mark.parametrize(
     ("setup", "reason"),
     [
-        ("A = np.ones(200_000)\ng = njit(lambda: A[0])", "an array of over a megabyte"),
-        ("A = np.ones(9)[::2]\ng = njit(lambda: A[0])", "holds an address"),
-        pytest.param(
-            "key = njit(lambda x: -x)\ng = njit(lambda: sorted([1.0, 2.0], key=key)[1])",
-            "a jitted function that it passes on",
-            marks=thorough,
+        (
+            "class Odd(np.ndarray): ...\nA = np.ones(9).view(Odd)[::2]\ng = njit(lambda: A[0])",
+            "Odd",
         ),
-        ("g = numba.cfunc('f8()')(lambda: 1.0)", "the global g holds a CFunc"),
-        ("g = numba.cfunc('f8()')(lambda: 1.0).ctypes", "not a constant"),
         ("class Odd(float): _numba_type_ = numba.float64\nK = Odd(1)\ng = njit(lambda: K)", "Odd"),
         ("class Odd(np.float64): ...\nK = Odd(1)\ng = njit(lambda: K)", "holds a Odd"),
         (

@@ -151,3 +151,36 @@ def test_code_is_not_loaded_again_once_a_symbol_that_it_needs_has_moved(twice):
         print(make(1)(), make(2)())
     """
     assert twice(code, compiles=["f"]).out == "4 8"
+
+
+def test_scipy_matters_only_to_code_that_numba_makes_differently_with_it(start):
+    """The run with K=1 has what Numba would find of SciPy, but calls none of it."""
+    code = """
+        import sys, types
+        from numba.np import arraymath
+        arraymath._HAVE_BLAS = has_scipy = os.environ["K"] == "1"
+        for name in "scipy", "scipy.linalg", "scipy.linalg.cython_blas":
+            sys.modules[name] = types.ModuleType(name) if has_scipy else None
+        def scalar(x): return x + 1
+        def convolve(a): return np.convolve(a, a)
+        def dot(a): return np.dot(a, a)
+        njit("f8(f8)")(scalar)
+        print("xxdot" in "".join(njit("(f8[::1],)")(convolve).inspect_llvm().values()))
+        try: njit("(f8[::1],)")(dot)
+        except ImportError: print("needs SciPy")
+    """
+    with_it, without = start(code, K="1"), start(K="0")
+    assert (with_it.out, without.out) == ("True", "False\nneeds SciPy")
+    assert without.outcome("scalar") == "hit"
+    assert without.reason("convolve") == "whether SciPy is installed changed"
+
+
+@pytest.mark.parametrize("wrapper", ["functools.singledispatch", "functools.lru_cache"])
+def test_an_overload_is_seen_behind_a_wrapper_of_pythons(start, wrapper):
+    code = f"""
+        import functools
+        if os.environ["K"] == "1":
+            numba.extending.overload(np.isnan, target="cpu")({wrapper}(lambda x: lambda x: True))
+        print(njit(lambda x: np.isnan(x))(1.0))
+    """
+    assert [start(code, K=k).out for k in "01"] == ["False", "True"]

@@ -109,6 +109,31 @@ class TestOnMiss:
         write("cache: {skip: [__main__], on_miss: error}")
         assert start("print(njit(lambda n: np.ones(n).sum())(2))").out == "2.0"
 
+    def test_a_skipped_jitclass_is_exempt_with_all_that_numba_writes_for_it(self, start):
+        write("cache: {skip: [__main__], on_miss: error}")
+        code = """
+            @numba.experimental.jitclass([("a", numba.int64)])
+            class C:
+                def __init__(self): self.a = 1
+                def get(self): return self.a
+            c = C()
+            c.a += 1
+            print(c.get())
+        """
+        assert start(code).out == "2"
+
+    @pytest.mark.parametrize("mode", ["off", "requested"])
+    def test_warming_alone_is_not_advised_where_nothing_is_stored(self, start, mode):
+        run = start(FUNCTIONS + "    g(1)", mode, status=1, NUMBACONF_CACHE_ON_MISS="error")
+        assert "write cache: {mode: all}, and warm the cache; or list __main__ in" in run.err
+
+    def test_nor_for_code_that_the_warm_up_of_a_layer_could_not_store(self, start):
+        code = "A = np.ones(1).view(type('Odd', (np.ndarray,), {}))\nnjit(lambda: A[0])()"
+        start(code, NUMBA_CACHE_DIR="image")
+        run = start(status=1, NUMBACONF_CACHE_READ_FROM="image", NUMBACONF_CACHE_ON_MISS="error")
+        assert "the global A holds a Odd" in run.err
+        assert ("pass it as an argument" in run.err, "warm" in run.err) == (True, False)
+
 
 def test_compilations_and_the_log(start):
     code = """

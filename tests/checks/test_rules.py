@@ -70,6 +70,11 @@ TRIGGERS = {
     "refused-thread-count": in_trace("numba.set_num_threads(0)"),
     "inactive-configuration": in_trace("", "activate: false\ncuda: {visible_devices: 0}"),
     "uncached-code": in_trace("numba.njit(lambda: sorted([2, 1]))()"),
+    "uncacheable-code": in_trace(
+        "K = type('Odd', (float,), {'_numba_type_': numba.float64})(1)\n"
+        "numba.njit(lambda: sorted([2, K]))()",
+        "cache: {mode: all}",
+    ),
     "undone-setting": in_trace("numba.config.OPT = 2", "opt: '1'"),
     "ambiguous-device": on_node(
         "cuda: {visible_devices: 0}", nvidia=NODE["nvidia"] | {"gpus": TWO_UNLIKE}

@@ -93,6 +93,62 @@ def test_our_cache_says_why_it_missed():
     assert (outcome, "STEP" in reason) == ("miss", True)
 
 
+SLOWLY = "[1, 2].index(2) + np.arange(2).sum()"
+CIRCLE = f"""
+@numba.njit
+def even(n):
+    if n == 0: return {SLOWLY}
+    return odd(n - 1)
+@numba.njit
+def odd(n):
+    if n == 0: return 0
+    return even(n - 1)
+even(4)
+"""
+ONE_FUNCTION = f"""
+@numba.njit
+def parity(n, is_even):
+    if n == 0: return {SLOWLY} if is_even else 0
+    return parity(n - 1, not is_even)
+parity(4, True)
+"""
+ODD_ARRAY = f"""
+A = np.ones(1).view(type("Odd", (np.ndarray,), {{}}))
+inner = numba.njit(lambda: A[0])
+numba.njit(lambda: inner() + {SLOWLY})()
+"""
+LIFTED = f"""
+@numba.jit(forceobj=True)
+def loop():
+    for _ in range(2): np.arange(2).sum()
+    return {", ".join(["object()"] * 60)}
+loop()
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "construct", "cure", "cured"),
+    [
+        (ODD_ARRAY, "A holds a Odd", "plain", ODD_ARRAY.replace("\ninner", "; A = A.base\ninner")),
+        pytest.param(CIRCLE, "a recursion", "one function", ONE_FUNCTION, marks=thorough),
+        pytest.param(
+            *(LIFTED, "in object mode", "looplift=False"),
+            LIFTED.replace("True", "True, looplift=False"),
+            marks=thorough,
+        ),
+    ],
+    ids=["constant", "circle", "loops"],
+)
+def test_time_that_no_cache_can_save_is_a_finding_whose_cure_works(code, construct, cure, cured):
+    write("cache: {mode: all}")
+    head = "import numba, numpy as np\n"
+    (finding,) = trace(head + code)["findings"]
+    assert (finding["rule"], finding["path"]) == ("uncacheable-code", "job.py")
+    assert (construct in finding["message"], cure in finding["help"]) == (True, True)
+    assert trace(head + cured)["findings"] == []
+    assert {each["cache"] for each in trace(None)["functions"]} == {"hit"}
+
+
 def test_nested_compiles_are_not_counted_twice():
     timed = "start = time.perf_counter()\n" + textwrap.dedent(FUNCTIONS)
     report = trace(HEAD + timed + "open('elapsed', 'w').write(str(time.perf_counter() - start))")

@@ -33,6 +33,7 @@ class Frame:
     emission: Any = None  # What a third-party code generator is emitting, while one runs.
     has_static_variables: bool = False  # Whether such a generator has given it any.
     chosen: dict[Any, Any] = field(default_factory=dict)  # The implementation of each call.
+    lowering: tuple[Any, Any] = None, None  # The last type made a constant or boxed, and its value.
 
     def note(self, step: Any) -> None:
         """Add a step, if this frame is recording."""

@@ -31,7 +31,7 @@ from numbaconf.cache.storage import locks
 from numbaconf.cache.storage.store import KEY_LENGTH, Address, Store
 from numbaconf.patching.events import NEVER_ASKED, format_signature
 from numbaconf.patching.exceptions import tolerating
-from numbaconf.patching.provenance import is_numbas, module_of
+from numbaconf.patching.provenance import home_of, is_numbas, module_of
 from numbaconf.patching.snapshots import Snapshot, keep_snapshot
 
 # With one of these on, the user is waiting for something that only a compile gives.
@@ -115,7 +115,8 @@ class Lookup:
         for name in _WATCH_THE_COMPILER:
             if settings.get(name) and settings[name] != "none":
                 return f"numba.config.{name} is on, which needs a compile"
-        if not self._frame.is_numbas and self._policy.options.skips(module_of(self._function)):
+        home = home_of(self._function, self._signature)
+        if not self._frame.is_numbas and self._policy.options.skips(home):
             self._frame.on_compiled = self._refuse_callers
             return "its module is in cache.skip"
         return None
@@ -219,7 +220,7 @@ class Lookup:
         manifest.warnings.replay(self._function.__code__)
         manifest.translate_pickles(record, known)
         machine_code.define_deferred_types(known.objects)
-        result = known.loads(code).load(self._function)
+        result = manifest.relocations.load(code, known, self._function)
         self._compiler.read_options()
         note_symbols(result)
         self._register(result, record, manifest)
@@ -255,8 +256,8 @@ class Lookup:
     def _why_missed(self) -> str:
         if self._frame.is_numbas or self._failure:
             return self._failure or ""
-        if self._lock and self._lock.refusal:
-            return f"last time, it could not be cached because {self._lock.refusal}"
+        if refusal := self._earlier_refusal():
+            return f"last time, it could not be cached because {refusal}"
         headers = (header for store, start in self._places() for header in store.siblings(start))
         why = why_missed(
             self._function,
@@ -267,6 +268,14 @@ class Lookup:
         )
         self._build.change = why.text if why.is_a_change else None
         return why.text
+
+    def _earlier_refusal(self) -> str | None:
+        """Why this key was not stored before, also in a folder that we cannot write to."""
+        found = [self._lock.refusal if self._lock else None]
+        for store, address in self._places():
+            with tolerating(OSError):
+                found.append(locks.refusal_in(store.lock_file(address)))
+        return next(filter(None, found), None)
 
     def _announce(self, outcome: Outcome, reason: str) -> None:
         """Say that Numba is left to compile the function, and why."""
@@ -307,9 +316,12 @@ class Lookup:
         known, statics = Known(self.key.links), self._compiler.static_variables(result)
         if self._frame.has_static_variables:
             statics.append(f"those of {result.fndesc.mangled_name}")
-        manifest = Manifest.of(record, known, statics, fingerprint(self._decorator).names)
+        names = fingerprint(self._decorator).names
+        manifest = Manifest.of(record, result.library, known, statics, names)
 
         def store() -> Iterable[Any]:
+            if manifest.relocations.refusal:
+                raise Uncacheable(manifest.relocations.refusal)
             code = known.dumps(self._compiler.pack(result, known))
             address = self._address(identity=manifest.identity(self.key.digest))
             header = header_for(self.key, format_signature(self._signature))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import CodeType
 
+from numbaconf.checks.cures import cure_for
 from numbaconf.findings import Finding, Impact, Origin, Place, Rule, place_of
 
 FROZEN_SETTING = Rule(
@@ -52,9 +53,9 @@ UNEXPECTED_COMPILE = Rule(
 )
 
 
-def unexpected_compile(code: CodeType, call: str, reason: str) -> Finding:
+def unexpected_compile(code: CodeType, call: str, reason: str, module: str) -> Finding:
     message = f"{call} is about to be compiled: {reason}"
-    help = "make this call when you warm the cache, or list its module in cache.skip"
+    help = cure_for(reason) + (f"; or list {module} in cache.skip" if module else "")
     place = Place(Path(code.co_filename), code.co_firstlineno, None)
     return UNEXPECTED_COMPILE.found(message, help, "NUMBACONF_CACHE_ON_MISS", place)
 

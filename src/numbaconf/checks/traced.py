@@ -39,6 +39,13 @@ UNCACHED_CODE = Rule(
     "A library whose functions lack `cache=True`.",
     "cache:\n  mode: all",
 )
+UNCACHEABLE_CODE = Rule(
+    "uncacheable-code",
+    Impact.DOUBT,
+    "A traced program spent time compiling functions that the cache cannot keep.",
+    "Two jitted functions that call each other.",
+    "The finding names the construct, and gives the cure for it.",
+)
 FORK_AFTER_CUDA = Rule(
     "fork-after-cuda",
     Impact.DOUBT,

@@ -31,6 +31,18 @@ def module_of(thing: Any) -> str:
     return str(getattr(thing, "__module__", None) or "")
 
 
+def home_of(function: Any, signature: Any) -> str:
+    """The module that a function counts as a part of, for `cache.skip`.
+
+    The constructor and the accessors that Numba writes for a jitclass count as its `__init__` does.
+    """
+    owner = function.__globals__.get("__numba_cls_")
+    if function.__code__.co_varnames[:1] == ("__numba_self_",):
+        owner = next(iter(getattr(signature, "args", signature)), None)
+    kind = getattr(owner, "class_type", None)
+    return module_of(kind.jit_methods["__init__"].py_func if kind else function)
+
+
 def is_numbas(thing: Any) -> bool:
     """Whether a module, function or class is a part of Numba. Numba's tests are not."""
     return _release_of(thing) == "numba"
@@ -99,8 +111,12 @@ def has_third_party_code(thing: Any, depth: int = 4) -> bool:
         return has_third_party_code(
             thing.func if isinstance(thing, partial) else thing.__func__, depth
         )
+    if type(thing).__name__ == "_lru_cache_wrapper":
+        return has_third_party_code(thing.__wrapped__, depth)
     if not isinstance(thing, FunctionType):
         return not is_released(type(thing))
+    if thing.__code__.co_qualname == "singledispatch.<locals>.wrapper":
+        return any(has_third_party_code(each, depth) for each in vars(thing)["registry"].values())
     inner = _without_classes(cells_of(thing).values()) if depth else []
     return not is_released(thing) or any(has_third_party_code(each, depth - 1) for each in inner)
 

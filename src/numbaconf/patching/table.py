@@ -361,6 +361,8 @@ CACHE = Feature(
     Patch("on_types_inferred", f"{_CORE}.typeinfer", "TypeInferer.unify"),
     Patch("on_inner_function", f"{_CORE}.untyped_passes", "convert_code_obj_to_function"),
     Patch("on_library", f"{_CORE}.codegen", "CPUCodeLibrary.__init__"),
+    Patch("on_address", f"{_CORE}.cpu", "CPUContext.add_dynamic_addr"),
+    Patch("finish_ahead_of_time", f"{_CORE}.codegen", "AOTCodeLibrary._finalize_specific"),
     Patch(
         "on_generator", f"{_CORE}.base", "BaseContext.get_generator_impl", "BaseContext._generators"
     ),
@@ -380,6 +382,7 @@ CACHE = Feature(
             CPUCodeLibrary._final_module CPUCodeLibrary._shared_module CodeLibrary._finalized
             CPUCodeLibrary._linking_libraries CPUCodegen._engine CPUCodegen._rtlinker
             JitEngine._ee JitEngine._defined_symbols RuntimeLinker._defined
+            CodeLibrary._dynamic_globals
         """,
         **_COMPILER_LOCK,
         f"{_CORE}.compiler_machinery": "_pass_registry CompilerPass._analysis",
@@ -399,9 +402,17 @@ CACHE = Feature(
             make_overload_template._impl_cache make_overload_template._compiled_overloads
             make_overload_template._inline_overloads make_intrinsic_template._overload_cache
         """,
-        _PARALLEL: "_launch_threads",
+        _PARALLEL: "_launch_threads snt_check",
+        "numba.experimental.jitclass.boxing": "_specialize_box _cache_specialized_box",
         "numba.parfors.parfor": "sequential_parfor_lowering",
     },
+)
+USES_OF_SCIPY = Feature(
+    "seeing which code needs SciPy",
+    "installing SciPy makes every function compile again",
+    Patch("on_use_of_scipy", "numba.np.linalg", "ensure_blas"),
+    Patch("on_use_of_scipy", "numba.np.linalg", "ensure_lapack"),
+    Patch("on_use_of_scipy", "numba.np.arraymath", "_get_inner_prod", "_HAVE_BLAS"),
 )
 KERNEL_CACHE = Feature(
     "the cache of kernels",
@@ -456,7 +467,7 @@ KERNEL_SLOTS = {
 OF_NUMBA = (
     *(NUMBAS_PARSING, COMPILER_LOCK, STAGES, THREAD_POOL, PYTHON_UFUNCS, OPENMP_START, COMPILES),
     *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, FIRST_DECORATION, VARIANTS, CACHE),
-    MODULE_OPTIONS,
+    *(MODULE_OPTIONS, USES_OF_SCIPY),
     *(
         INDEX_KEYS[f"{_CORE}.caching"],
         SNAPSHOTS[_INTERPRETERS[0]],

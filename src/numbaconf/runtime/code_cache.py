@@ -14,7 +14,7 @@ from numbaconf.config.isolation import CACHE_DIR
 from numbaconf.config.warn import mention
 from numbaconf.findings import CacheMissError
 from numbaconf.patching.events import Compile, Compiles, format_call, format_signature
-from numbaconf.patching.provenance import module_of
+from numbaconf.patching.provenance import home_of
 from numbaconf.runtime.compilations import keep
 from numbaconf.runtime.module_keys import describe_options
 from numbaconf.schema.own_fields import CACHE_MODE
@@ -58,9 +58,9 @@ class CodeCache:
             listener(report)
         action, function = self._value("NUMBACONF_CACHE_ON_MISS"), report.function
         is_unexpected = report.is_about_to_compile and action in ("warn", "error")
-        if is_unexpected and not self._options().skips(module_of(function)):
+        if is_unexpected and not self._options().skips(home := home_of(function, report.signature)):
             call = format_call(function.__qualname__, format_signature(report.signature))
-            finding = unexpected_compile(function.__code__, call, str(report.reason))
+            finding = unexpected_compile(function.__code__, call, str(report.reason), home)
             if action == "error":
                 raise CacheMissError(replace(finding, severity="error"))
             mention([finding])

@@ -1,7 +1,9 @@
 """The findings that only a real run can show."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+from numbaconf.checks.cures import cure_for, obstacle_in
 from numbaconf.checks.host.threads import TOO_MANY_THREADS
 from numbaconf.checks.names import LATE_ASSIGNMENT
 from numbaconf.checks.traced import (
@@ -9,6 +11,7 @@ from numbaconf.checks.traced import (
     FORK_AFTER_OPENMP,
     INACTIVE_CONFIGURATION,
     LIMITED_OPENMP,
+    UNCACHEABLE_CODE,
     UNCACHED_CODE,
     UNDONE_SETTING,
     UNMATCHED_MODULE,
@@ -37,7 +40,7 @@ def findings_in(run: Run, config: Config, cores: int) -> list[Finding]:
     # Where the file has the cure and did not apply, that is the only thing to say.
     crowded = () if unapplied and config.share else _too_many_threads(run, cores)
     uncached = () if unapplied and config.values[_CACHE_MODE] == "all" else _uncached_code(run)
-    speed = (*crowded, *_limited_openmp(run), *uncached)
+    speed = (*crowded, *_limited_openmp(run), *uncached, *_uncacheable_code(run))
     return list(dict.fromkeys((*crashes_in(run), *settings, *_unsafe_forks(run), *speed)))
 
 
@@ -206,3 +209,20 @@ def _uncached_code(run: Run) -> Iterator[Finding]:
         message = f"a cache would save up to {seconds:.1f} s of compiling on each later run"
         place = place_at(max(unasked, key=lambda each: each["seconds"])["at"])
         yield UNCACHED_CODE.found(message, "write cache: {mode: all}", _CACHE_MODE, place)
+
+
+def _uncacheable_code(run: Run) -> Iterator[Finding]:
+    """Report each construct that keeps enough code out of the cache, with its callers' time."""
+    by_obstacle: dict[str, list[Event]] = defaultdict(list)
+    for event in run.events["function"]:
+        if obstacle := obstacle_in(event["reason"] or ""):
+            by_obstacle[obstacle].append(event)
+    for obstacle, events in by_obstacle.items():
+        if (seconds := sum(each["seconds"] for each in events)) >= _WORTH_CACHING:
+            first = events[0]  # A callee's compile ends before its caller's.
+            others = len({(each["path"], each["line"]) for each in events}) - 1
+            message = f"{first['name']} cannot be cached because {obstacle}; compiling it"
+            message += f" and {others} more like it or above it" if others else ""
+            message += f" takes {seconds:.1f} s on every run"
+            place = place_at((first["path"], first["line"]))
+            yield UNCACHEABLE_CODE.found(message, cure_for(first["reason"]), None, place)

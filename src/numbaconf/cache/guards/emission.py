@@ -20,6 +20,7 @@ from numbaconf.cache.introspection import ByReference, Contents, source_of
 from numbaconf.cache.keys.fingerprint import digest_of, fingerprint
 from numbaconf.cache.serialize.constants import Frozen, freeze, is_a_copy
 from numbaconf.cache.serialize.machine_code import LinkedLibrary, contents_of
+from numbaconf.cache.serialize.relocations import symbols_in
 from numbaconf.patching.provenance import cells_of, is_numbas
 
 FAILS = "it raises an exception"
@@ -49,6 +50,7 @@ class Emission:
         self.is_calling_a_helper = False
         self.raw_libraries: list[Any] = []  # Those that it links and no compile of Numba's made.
         self._inputs: list[Any] = []  # What it gave Numba, in order.
+        self._linked: list[Any] = []
         self._aliases: dict[str, str] = {}
         self._helpers: dict[Any, str] = {}
         self._objects = 0
@@ -84,6 +86,8 @@ class Emission:
         if (library := library_of(symbol)) is None:
             self.refusal = "an extension calls code that was compiled outside the cache"
             return None
+        if symbols_in(library) and library not in self._linked:  # A copy may have that symbol.
+            self.refusal = "an extension calls code that holds an address, without linking it"
         build = BUILDS[library]
         return LinkedLibrary(library) if build.record is None else _with_source(*build.origin)
 
@@ -128,6 +132,7 @@ class Emission:
 
     def link(self, library: Any) -> None:
         """A library is linked in. The record of one of Numba's own reaches ours by itself."""
+        self._linked.append(library)
         if (build := BUILDS.get(library)) is None and (contents := contents_of(library)):
             self.raw_libraries.append(library)
             self._inputs.append(contents)

@@ -4,6 +4,7 @@ A guard is evaluated by making the same call into Numba, with the hooks of `cach
 listening, so its value is worked out by one piece of code both times.
 """
 
+import sys
 from dataclasses import dataclass, field
 from types import CellType, FunctionType
 from typing import Any, Literal, NamedTuple
@@ -11,6 +12,8 @@ from typing import Any, Literal, NamedTuple
 from numba import njit
 from numba.core import registry, sigutils, types
 from numba.core.typing.asnumbatype import as_numba_type
+from numba.experimental.jitclass import boxing
+from numba.np.ufunc import parallel
 
 from numbaconf.cache.backends import typing_context
 from numbaconf.cache.frames import FRAMES
@@ -31,6 +34,7 @@ from numbaconf.cache.keys.reach import marks_on
 from numbaconf.cache.serialize.machine_code import LinkedLibrary
 from numbaconf.patching.exceptions import raise_if_the_programs, tolerating
 from numbaconf.patching.inheritance import Inheritance
+from numbaconf.patching.provenance import cells_of
 
 Route = Literal["function", "builtin", "attribute"]  # Which of Numba's tables is searched.
 Keywords = tuple[tuple[str, Any], ...]
@@ -307,6 +311,66 @@ class TypeOf(Guard):
         with tolerating(ValueError):
             return typing_context().resolve_value_type(self.argument.value)
         return None
+
+
+@dataclass(eq=False, repr=False)
+class IsNull(Guard):
+    """Is a pointer to a C function null? Numba drops the dead branch of `if callback:`."""
+
+    argument: "ValueArgument"
+
+    @property
+    def label(self) -> str:
+        return f"the pointer {name_of(self.argument.value)}"
+
+    def evaluate(self) -> Any:
+        return not self.argument.value
+
+
+@dataclass(eq=False, repr=False)
+class ProxyClass(Guard):
+    """Can Numba make the class that stands for a jitclass's instances in Python?
+
+    That compiles the class's properties, which take options from the first function to need it.
+    """
+
+    kind: Any
+    inheritance: Inheritance
+
+    @property
+    def label(self) -> str:
+        return f"a property of {self.kind.classname}"
+
+    def evaluate(self) -> Any:
+        with self.inheritance.in_force(), tolerating(Exception):
+            return bool(proxy_class_of(self.kind))
+        return False
+
+
+def proxy_class_of(kind: Any) -> Any:
+    try:
+        return boxing._specialize_box(kind)
+    except BaseException:  # Numba keeps the half-made class, and the compile would not fail.
+        boxing._cache_specialized_box.pop(kind, None)
+        raise
+
+
+class ThreadLimit(Guard):
+    """How many threads may `set_num_threads` ask for? Numba compiles that number in."""
+
+    label = "the setting num_threads"
+
+    def evaluate(self) -> Any:
+        return tuple(cells_of(parallel.snt_check).values())
+
+
+class HasSciPy(Guard):
+    """Has Numba found SciPy? Without it, linear algebra fails and `np.convolve` uses a loop."""
+
+    label = "whether SciPy is installed"
+
+    def evaluate(self) -> Any:
+        return sys.modules["numba.np.arraymath"]._HAVE_BLAS
 
 
 @dataclass(eq=False, repr=False)

@@ -15,6 +15,7 @@ from numbaconf.cache.keys.fingerprint import digest_of
 from numbaconf.cache.keys.key import digest_with_links, fingerprint_as
 from numbaconf.cache.serialize import constants
 from numbaconf.cache.serialize.pickling import Known
+from numbaconf.cache.serialize.relocations import Relocations
 from numbaconf.patching.inheritance import Inheritance
 
 
@@ -60,10 +61,16 @@ class Manifest(NamedTuple):
     pickles: dict[bytes, bytes]
     static_variables: list[str]  # Such as a shared array, which its callers must have in common.
     warnings: Warnings
+    relocations: Relocations
 
     @classmethod
     def of(
-        cls, record: Record, known: Known, static_variables: list[str], names: frozenset[str]
+        cls,
+        record: Record,
+        library: Any,
+        known: Known,
+        static_variables: list[str],
+        names: frozenset[str],
     ) -> "Manifest":
         """Store a record. `known` starts as the links of the key, and grows with each value.
 
@@ -113,7 +120,8 @@ class Manifest(NamedTuple):
         pickles = {data: known.dumps(value) for data, value in portable.items() if value}
         code = known.objects[1].__code__
         warnings = Warnings([*record.warnings.values()], code.co_filename, code.co_firstlineno)
-        return cls(steps, sorted(record.topics), pickles, static_variables, warnings)
+        relocations = Relocations.of(library, known)
+        return cls(steps, sorted(record.topics), pickles, static_variables, warnings, relocations)
 
     @property
     def is_unrepeatable(self) -> bool:
@@ -123,7 +131,8 @@ class Manifest(NamedTuple):
     def identity(self, key: str) -> str:
         """A digest that is equal only for code that does the same, and holds the same pickles."""
         expected = [each.digest for each in self.steps if isinstance(each, _Expectation)]
-        return digest_of(ascii((key, expected, sorted(self.pickles), self.static_variables)))
+        held = sorted(self.pickles), self.static_variables, [*self.relocations.symbols]
+        return digest_of(ascii((key, expected, held)))
 
     def replay(self, known: Known, flags: Any, with_resolutions: bool) -> Record:
         """Take each step again, in order. Raises `Changed` at the first that ends otherwise.

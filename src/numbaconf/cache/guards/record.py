@@ -16,8 +16,8 @@ from numbaconf.cache.guards.warnings import Warned
 from numbaconf.cache.keys.fingerprint import Fingerprint
 from numbaconf.cache.keys.key import fingerprint_as, settings
 from numbaconf.cache.serialize.machine_code import linked_into, objects_linked_by
+from numbaconf.cache.serialize.relocations import owners_in
 from numbaconf.patching.provenance import is_released
-from numbaconf.patching.snapshots import LARGEST_ARRAY
 
 
 @dataclass(eq=False, repr=False)
@@ -106,7 +106,7 @@ class Record:
         if build.identity is None:
             raise build.refusal_of_callers(value.library.name)
         self.callees.add(value.library)
-        return build.identity, *objects
+        return build.identity, introspection.ByReference(owners_in(value.library)), *objects
 
 
 def record_of(
@@ -172,8 +172,4 @@ def _refuse_constants(typed: list[Any], opaque: list[tuple[str, tuple[Any, ...]]
     for value in typed:
         if type(value) in labels and fingerprint_as(labels[type(value)], value).opaque:
             what = f"a {type(value).__name__}, which is not a constant"
-            if getattr(value, "nbytes", 0) > LARGEST_ARRAY:
-                what = "an array of over a megabyte, which Numba uses by its address"
             raise Uncacheable(f"{labels[type(value)]} holds {what}")
-        if isinstance(value, tuple):
-            typed += value

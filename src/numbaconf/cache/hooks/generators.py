@@ -88,7 +88,7 @@ def on_constant(
     frame: Any, original: Any, context: Any, builder: Any, kind: Any, value: Any
 ) -> Any:
     """A Python value is made a constant."""
-    emit = partial(original, context, builder, kind, value)
+    emit, frame.lowering = partial(original, context, builder, kind, value), (kind, value)
     if not _is_third_party(_selected(context._get_constants, (kind,))):
         return emit()
     return _capture(frame, emit, generators.constant, context, builder, kind, value)
@@ -130,7 +130,7 @@ def _box(
     value: Any,
     objects: Any = None,
 ) -> Any:
-    emit = partial(original, python, kind, value, objects)
+    emit, frame.lowering = partial(original, python, kind, value, objects), (kind, None)
     if not _is_third_party(table.lookup(type(kind))):
         return emit()
     arguments = kind, value, method, objects is not None

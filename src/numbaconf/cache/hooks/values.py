@@ -7,30 +7,39 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
+from itertools import zip_longest
 from traceback import walk_stack
 from types import FrameType, ModuleType
 from typing import Any
 
 from numba.core import errors, types
+from numba.core.dispatcher import Dispatcher
 from numba.core.targetconfig import ConfigStack
+from numba.core.types import containers
+from numba.np.ufunc import parallel
 
 from numbaconf.cache import backends
 from numbaconf.cache.frames import FRAMES, Made, Pickled, Typed
 from numbaconf.cache.guards.extensions import topic_of
 from numbaconf.cache.guards.kinds import (
     Attribute,
+    HasSciPy,
     InnerFunction,
+    IsNull,
     ModuleValue,
     Observed,
     Resumption,
     Source,
+    ThreadLimit,
     TypeFor,
     TypeNamed,
     TypeOf,
+    ValueArgument,
 )
 from numbaconf.cache.guards.resolution import Resolution, class_of, overloads_of, template_name
 from numbaconf.cache.guards.warnings import Warned
 from numbaconf.cache.introspection import inner_code_of, parameters_of
+from numbaconf.cache.keys.parts import is_read_live
 from numbaconf.cache.serialize import constants
 from numbaconf.patching.inheritance import Inheritance
 from numbaconf.patching.provenance import (
@@ -101,17 +110,43 @@ def on_value(frame: Any, original: Any, context: Any, val: Any) -> Any:
         elif kind.dispatcher is not val:
             frame.steps.append(Observed(TypeOf.of(val), kind))
     elif type(val) not in _SCALARS and getattr(kind, "typing_key", None) is not val:
-        frame.steps.append(Typed(val))
-        if callable(val) and not isinstance(val, types.Type):
-            may_be_registered = topic_of(val) is None or (
-                released_name(val) and not frame.is_numbas
-            )
-            frame.steps += [Observed(TypeOf.of(val), kind)] if may_be_registered else []
+        parts = list(_parts_of(val, kind))
+        frame.steps += (Typed(each) for each, its in parts if not _is_used_by_address(each, its))
+        natives = [IsNull(ValueArgument.by_identity(e)) for e, its in parts if _is_native(e, its)]
+        frame.steps += (Observed(each, each.evaluate()) for each in natives)
+        if natives or _may_be_registered(frame, val):
+            frame.steps.append(Observed(TypeOf.of(val), kind))
     classes, typeof = set(_classes_in(val)), backends.current().typeof
     frame.steps += filter(None, map(topic_of, classes))
     if any(has_third_party_code(typeof.dispatch(each), depth=0) for each in classes):
         frame.steps.append(Observed(TypeOf.of(val), kind))
     return kind
+
+
+def _parts_of(value: Any, kind: Any) -> Iterator[tuple[Any, Any]]:
+    """A value and, if it is a tuple, all that it holds, each with its type if that is known."""
+    yield value, kind
+    if isinstance(value, tuple):
+        kinds = kind if isinstance(kind, containers.BaseTuple) else ()
+        for item, its_kind in zip_longest(value, kinds):
+            yield from _parts_of(item, its_kind)
+
+
+def _is_native(value: Any, kind: Any) -> bool:
+    """Whether a value is a C function, or cffi's `FFI`. No code depends on where it leads."""
+    is_a_function = isinstance(kind, types.ExternalFunctionPointer | types.FunctionType)
+    return (is_a_function and not isinstance(value, Dispatcher)) or kind is types.ffi
+
+
+def _is_used_by_address(value: Any, kind: Any) -> bool:
+    return _is_native(value, kind) or (type(kind) is types.Array and is_read_live(value))
+
+
+def _may_be_registered(frame: Any, value: Any) -> bool:
+    """Whether an extension may have given a callable its type."""
+    if not callable(value) or isinstance(value, types.Type):
+        return False
+    return topic_of(value) is None or bool(released_name(value) and not frame.is_numbas)
 
 
 def _classes_in(value: Any) -> Iterator[type]:
@@ -168,7 +203,15 @@ def on_bytecode(frame: Any, original: Any, reader: Any, bytecode: Any) -> Any:
     if not is_numbas(function := reader.func_id.func):
         guard = Source(function, bool(getattr(ConfigStack.top_or_none(), "debuginfo", False)))
         frame.steps.append(Observed(guard, guard.evaluate()))
+    elif function.__code__ is parallel.snt_check.__code__:
+        frame.steps.append(Observed(ThreadLimit(), tuple(cells_of(function).values())))
     return original(reader, bytecode)
+
+
+def on_use_of_scipy(frame: Any, original: Any, *args: Any) -> Any:
+    """Numba's library insists on SciPy, or chooses its code by whether that is there."""
+    frame.steps.append(Observed(HasSciPy(), HasSciPy().evaluate()))
+    return original(*args)
 
 
 def on_generator(frame: Any, original: Any, context: Any, kind: Any) -> Any:

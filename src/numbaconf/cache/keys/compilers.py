@@ -22,6 +22,7 @@ from numbaconf.cache.serialize.machine_code import Function
 from numbaconf.cache.serialize.pickling import Known
 from numbaconf.patching import boundscheck
 from numbaconf.patching.exceptions import tolerating
+from numbaconf.patching.table import USES_OF_SCIPY
 
 
 class Compiler:
@@ -71,7 +72,8 @@ class Compiler:
         if target_extension.current_target() != "cpu":
             raise Uncacheable("the target is not the CPU")
         processor = registry.cpu_target.target_context.codegen().magic_tuple()
-        return {**releases(), "whether SciPy is installed": _has_scipy(), "the CPU": processor}
+        has_scipy = not USES_OF_SCIPY.is_supported and _has_scipy()  # Otherwise it is a guard.
+        return {**releases(), "whether SciPy is installed": has_scipy, "the CPU": processor}
 
     def static_variables(self, result: Any) -> list[str]:
         """The symbols of the storage that a compile has made for this function alone."""

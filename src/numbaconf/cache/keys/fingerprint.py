@@ -3,7 +3,8 @@
 A *constant* is a value that Numba freezes into code, and that a fingerprint covers whole: a number,
 a string, a tuple, a small array, an enum's member, a dtype or a type. A function, class or module
 is covered only by its name and noted as a *link*, since all that a compile does with it has a guard
-of its own. Anything else is *opaque*. It may be named, but a compile that freezes it is not cached.
+of its own. Anything else is *opaque*. It may be named, or used by its address as a large array is,
+but a compile that freezes it is not cached.
 """
 
 import enum
@@ -172,14 +173,16 @@ class _Walk:
         if issubclass(kind, np.dtype):
             self.links.append(value)  # Object mode sees its metadata too.
             return self._all("dtype", (repr(value), value.char, value.isalignedstruct), opens)
+        if parts.is_read_live(value) and not (opens and parts.is_a_small_array(value)):
+            self.links.append(value)
+            self.opaque.append(value)
+            return self._all(f"live {kind.__name__}", parts.layout_of(value), opens)
         if (issubclass(kind, np.generic) and is_released(kind)) or parts.is_a_small_array(value):
             if not isinstance(value, np.ndarray | np.void):  # Its dtype may be new on each access.
                 return f"{kind.__name__}:{value.dtype.str}:{value.tobytes().hex()}"
             self.links.append(value)  # Object mode uses the array or the record itself.
-            flags = value.flags.aligned, value.flags.writeable
-            shape = value.dtype, value.shape, value.strides, flags
             content = digest_of(b"".join(parts.bytes_of(value)))
-            return self._all(kind.__name__, (*shape, content), opens)
+            return self._all(kind.__name__, (*parts.layout_of(value), content), opens)
         if opens and (items := parts.of_container(value)) is not None:
             return self._all(kind.__name__, items, opens)
         if issubclass(kind, ModuleType):

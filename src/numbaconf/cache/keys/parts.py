@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from numbaconf.cache import introspection
+from numbaconf.cache import backends, introspection
 from numbaconf.cache.introspection import without_addresses
 from numbaconf.patching.provenance import module_of
 from numbaconf.patching.snapshots import LARGEST_ARRAY
@@ -92,8 +92,22 @@ def of_wrapper(value: Any) -> tuple[Any, ...]:
 
 
 def is_a_small_array(value: Any) -> bool:
-    is_an_array = type(value) in (np.ndarray, np.recarray, np.memmap)
-    return is_an_array and not value.dtype.hasobject and value.nbytes <= LARGEST_ARRAY
+    return _is_a_plain_array(value) and value.nbytes <= LARGEST_ARRAY
+
+
+def is_read_live(value: Any) -> bool:
+    """Whether compiled code reads this array where it is. A kernel always gets a copy."""
+    if not _is_a_plain_array(value) or backends.current() is not backends.CPU:
+        return False
+    return value.nbytes > LARGEST_ARRAY or not value.flags.forc
+
+
+def _is_a_plain_array(value: Any) -> bool:
+    return type(value) in (np.ndarray, np.recarray, np.memmap) and not value.dtype.hasobject
+
+
+def layout_of(array: Any) -> tuple[Any, ...]:
+    return array.dtype, array.shape, array.strides, (array.flags.aligned, array.flags.writeable)
 
 
 def is_a_logger(value: Any) -> bool:

@@ -165,7 +165,9 @@ def marks_on(thing: Any, names: Set[str]) -> Any:
     """What code that uses these names may read of an object that it comes upon in Numba's IR."""
     if isinstance(thing, ModuleType) or introspection.is_type(thing):
         return None
-    if parts.of_container(thing) is not None:
+    if parts.is_read_live(thing) and not parts.is_a_small_array(thing):
+        raise Uncacheable("a rewrite or a pass may read a large array while Numba compiles")
+    if parts.of_container(thing) is not None or parts.is_read_live(thing):
         return thing
     held = introspection.members_of(thing if isinstance(thing, type) else type(thing))
     held |= getattr(thing, "__dict__", {})

@@ -17,6 +17,7 @@ from numba.np.ufunc.parallel import _launch_threads
 
 from numbaconf.cache.errors import Uncacheable, Unusable
 
+ADDRESS_PREFIX = "numba.dynamic.globals"  # Starts the name of a variable that holds an address.
 _UNRESOLVED = RuntimeLinker.PREFIX
 _NEED_THREADS = {
     *("numba_parallel_for", "do_scheduling_signed", "do_scheduling_unsigned", "get_sched_size"),
@@ -46,19 +47,16 @@ class Library(NamedTuple):
     @classmethod
     def of(cls, library: Any) -> "Library":
         """Raises `Uncacheable` if the code would be wrong in any other process."""
-        if library.has_dynamic_globals:
-            raise Uncacheable(
-                "its code holds an address, as of a C function, a jitted function that it passes "
-                "on, a jitclass or a very large array"
-            )
+        name, _, code = library.serialize_using_object_code()
         defined: set[str] = set()
         declared: set[str] = set()
         for each in (*library._final_module.functions, *library._final_module.global_variables):
             (declared if each.is_declaration else defined).add(each.name)
+        if any(each.startswith(ADDRESS_PREFIX) for each in defined):  # It is not a relocation.
+            raise Uncacheable("its code holds an address")
         recursive = {name for name in declared if name.startswith(_UNRESOLVED)}
         partners = {name.removeprefix(_UNRESOLVED) for name in recursive} - defined - declared
         needed = partners | set(filter(_is_defined, declared - recursive))
-        name, _, code = library.serialize_using_object_code()
         stored = cls(name, code[0], code[1], sorted(defined), sorted(needed), bool(recursive))
         stored._is_linked_as_before()
         return stored
@@ -132,7 +130,7 @@ class Function(NamedTuple):
 
     @classmethod
     def of(cls, result: Any) -> "Function":
-        if not all(each.can_cache for each in result.lifted):
+        if not all(each.can_cache for each in result.lifted if each):  # A `with` may leave a None.
             raise Uncacheable("its loops are compiled as it runs, in object mode")
         library = Library.of(result.library)
         others = filter(None, map(environment.lookup_environment, library.defined))

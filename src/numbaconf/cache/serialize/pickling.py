@@ -10,6 +10,7 @@ import io
 import marshal
 import pickle
 import sys
+from _ctypes import CFuncPtr
 from collections.abc import Iterable
 from importlib import import_module
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
@@ -17,6 +18,7 @@ from typing import Any
 
 from numba.core import bytecode, dispatcher, environment, funcdesc, registry, serialize, types
 from numba.core.types import common, containers, misc
+from numba.np.ufunc import parallel
 
 from numbaconf.cache.backends import typing_context
 from numbaconf.cache.errors import Uncacheable, Unusable
@@ -120,7 +122,25 @@ class _Pickler(pickle.Pickler):
             raise pickle.PicklingError(f"{thing} was made while compiling")
         if not isinstance(thing, type) and (name := _random_method(thing)):
             return _imported, name
+        if label := _name_in_the_threading_layer(thing):
+            return _from_the_threading_layer, (label,)
         return NotImplemented
+
+
+def is_found_by_name(thing: Any) -> bool:
+    """Whether an object is one of Numba's own functions, which each process has under one name."""
+    return bool(released_name(thing) or _name_in_the_threading_layer(thing))
+
+
+def _name_in_the_threading_layer(thing: Any) -> str | None:
+    """The name of one of the ctypes functions behind `get_num_threads` and its like."""
+    held = vars(parallel).items() if isinstance(thing, CFuncPtr) else ()
+    return next((name for name, each in held if each is thing), None)
+
+
+def _from_the_threading_layer(name: str) -> Any:
+    parallel._launch_threads()
+    return getattr(parallel, name)
 
 
 def _reduce_type(kind: Any) -> Any:

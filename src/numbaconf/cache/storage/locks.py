@@ -149,6 +149,15 @@ class CompileLock:
         system.ftruncate(self._file, len(text))
 
 
+def refusal_in(path: Path) -> str | None:
+    """Why a lock's file says that the code cannot be stored, if it does. Raises `OSError`."""
+    if any(lock._path == path for lock in _held):  # To close the file would give up the lock.
+        return None
+    with opened(path) as file:
+        note = _read(file)
+    return note.detail if note.state == _REFUSED else None
+
+
 def show_progress() -> None:
     """Tell those who wait for this process that it is still at work, and waits for no one."""
     global _next_sign

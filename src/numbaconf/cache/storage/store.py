@@ -127,8 +127,11 @@ class Store:
 
     def lock_path(self, address: Address) -> Path:
         """The file whose lock stands for compiling a key. Raises `OSError` as `write` would."""
+        self._make_folders(*self.path(address).parents[2:0:-1])
+        return self.lock_file(address)
+
+    def lock_file(self, address: Address) -> Path:
         path = self.path(address)
-        self._make_folders(*path.parents[2:0:-1])
         return path.parents[1] / f"{path.stem}.lock"
 
     def files(self) -> list[File]:
