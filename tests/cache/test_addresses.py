@@ -74,7 +74,8 @@ print(njit(lambda i: [g, h][i](2.0) + T[i](3.0) + (h, g)[i](4.0))(1))
 """,
     "a jitclass": BODY
     + "a = Body(2.0)\nprint(a.twin().inverse, type(njit(lambda: Body(1.0))()) is type(a))",
-    "the threads": """
+    "the thread count": "print(njit(lambda: numba.get_num_threads())())",
+    "the threads in a parallel function": slow("""
 @njit(parallel=True)
 def f(n):
     numba.set_num_threads(1)
@@ -85,7 +86,7 @@ def f(n):
     return sums, numba.get_parallel_chunksize()
 A = np.ones(200_000)
 print(f(10))
-""",
+"""),
     "a ufunc, a generator and an inlined function": """
 A = np.arange(9.0)[::2]
 @njit
@@ -175,21 +176,14 @@ def test_what_numba_compiles_in_beside_the_address_is_guarded(start, code):
     assert follows(start, LIBM + code, "01")[1].outcomes == {"miss"}
 
 
-def test_a_branch_on_whether_a_function_is_null_is_guarded(start):
+def test_a_null_function_is_an_error_and_no_crash(start):
     code = """
-class Callback(numba.types.WrapperAddressProtocol):
-    def __wrapper_address__(self): return 8
-    def __bool__(self): return bool(K)
-    def signature(self): return numba.void()
-callback = Callback()
-@njit
-def f():
-    if callback:
-        return 1
-    return 0
-print(f())
+g = libm("sin") if K else ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)()
+g = ctypes.cast(g, ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double))
+try: print(njit(lambda: g(1.0))())
+except Exception as error: print(type(error).__name__)
 """
-    assert follows(start, code, "010")[2].outcomes == {"hit"}
+    follows(start, LIBM + code, "10")
 
 
 @pytest.mark.parametrize("array", ["np.full(9, K)[::2]", "np.full(200_000, K)"])
@@ -214,11 +208,12 @@ print(njit(lambda: A)())
     follows(start, code, "01")
 
 
-def test_one_entry_serves_closures_over_different_arrays(start):
+@pytest.mark.parametrize("parallel", [False, slow(True)])
+def test_one_entry_serves_closures_over_different_arrays(start, parallel):
     """K=1 has one array twice. Under K=2 the last caller is compiled, and links loaded copies."""
-    code = """
+    code = f"""
 def make(table):
-    @njit(parallel=True)
+    @njit(parallel={parallel})
     def inner(n):
         total = 0.0
         for i in numba.prange(n):

@@ -167,7 +167,7 @@ def test_scipy_matters_only_to_code_that_numba_makes_differently_with_it(start):
         njit("f8(f8)")(scalar)
         print("xxdot" in "".join(njit("(f8[::1],)")(convolve).inspect_llvm().values()))
         try: njit("(f8[::1],)")(dot)
-        except ImportError: print("needs SciPy")
+        except Exception as error: print("scipy" in str(error) and "needs SciPy")
     """
     with_it, without = start(code, K="1"), start(K="0")
     assert (with_it.out, without.out) == ("True", "False\nneeds SciPy")

@@ -314,20 +314,6 @@ class TypeOf(Guard):
 
 
 @dataclass(eq=False, repr=False)
-class IsNull(Guard):
-    """Is a pointer to a C function null? Numba drops the dead branch of `if callback:`."""
-
-    argument: "ValueArgument"
-
-    @property
-    def label(self) -> str:
-        return f"the pointer {name_of(self.argument.value)}"
-
-    def evaluate(self) -> Any:
-        return not self.argument.value
-
-
-@dataclass(eq=False, repr=False)
 class ProxyClass(Guard):
     """Can Numba make the class that stands for a jitclass's instances in Python?
 

@@ -26,9 +26,11 @@ def on_address(
     frame: Any, original: Any, context: Any, builder: Any, address: int, info: str
 ) -> Any:
     """An address is put into the code. If it has an owner, it is read from a variable outside."""
+    if not isinstance(address, int):  # Numba rejects it, as it does a null ctypes function.
+        return original(context, builder, address, info)
     # An extension may have any reason for an address, and its guard compares what it emits.
     for find, owner in () if frame.emission else _candidates(*frame.lowering):
-        if address is not None and find(owner) == address:  # Numba rejects a null pointer.
+        if find(owner) == address:
             break
     else:
         relocations.note_unowned(address, f"add_dynamic_addr({info!r}){_place()}")

@@ -25,7 +25,6 @@ from numbaconf.cache.guards.kinds import (
     Attribute,
     HasSciPy,
     InnerFunction,
-    IsNull,
     ModuleValue,
     Observed,
     Resumption,
@@ -34,7 +33,6 @@ from numbaconf.cache.guards.kinds import (
     TypeFor,
     TypeNamed,
     TypeOf,
-    ValueArgument,
 )
 from numbaconf.cache.guards.resolution import Resolution, class_of, overloads_of, template_name
 from numbaconf.cache.guards.warnings import Warned
@@ -112,9 +110,7 @@ def on_value(frame: Any, original: Any, context: Any, val: Any) -> Any:
     elif type(val) not in _SCALARS and getattr(kind, "typing_key", None) is not val:
         parts = list(_parts_of(val, kind))
         frame.steps += (Typed(each) for each, its in parts if not _is_used_by_address(each, its))
-        natives = [IsNull(ValueArgument.by_identity(e)) for e, its in parts if _is_native(e, its)]
-        frame.steps += (Observed(each, each.evaluate()) for each in natives)
-        if natives or _may_be_registered(frame, val):
+        if any(_is_native(*each) for each in parts) or _may_be_registered(frame, val):
             frame.steps.append(Observed(TypeOf.of(val), kind))
     classes, typeof = set(_classes_in(val)), backends.current().typeof
     frame.steps += filter(None, map(topic_of, classes))
@@ -133,7 +129,7 @@ def _parts_of(value: Any, kind: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _is_native(value: Any, kind: Any) -> bool:
-    """Whether a value is a C function, or cffi's `FFI`. No code depends on where it leads."""
+    """Whether a value is a C function, or cffi's `FFI`. Its type is all that shapes the code."""
     is_a_function = isinstance(kind, types.ExternalFunctionPointer | types.FunctionType)
     return (is_a_function and not isinstance(value, Dispatcher)) or kind is types.ffi
 

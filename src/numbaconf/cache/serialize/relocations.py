@@ -20,7 +20,7 @@ from weakref import WeakValueDictionary
 from llvmlite import binding as llvm
 from numba.core.codegen import CPUCodeLibrary
 
-from numbaconf.cache.errors import Uncacheable
+from numbaconf.cache.errors import Uncacheable, Unusable
 from numbaconf.cache.introspection import is_type
 from numbaconf.cache.serialize.machine_code import ADDRESS_PREFIX
 from numbaconf.cache.serialize.pickling import Known, is_found_by_name
@@ -29,7 +29,7 @@ from numbaconf.patching.symbols import random_start
 _SERIAL_NUMBER = re.compile(rb"(?<=v)\d{9,}")  # That of a function, or of one of our symbols.
 _KEPT, _EXPORTED = "numbaconf_relocations", "numbaconf_owners"  # Attributes of a library.
 
-Finder = Callable[[Any], int]  # Gives the address that code holds for an owner.
+Finder = Callable[[Any], Any]  # Gives the address that code holds for an owner.
 
 
 @dataclass(eq=False, repr=False)
@@ -115,7 +115,8 @@ class Relocations(NamedTuple):
         stored, groups = known.loads(code), []
         for reference, names in self.symbols.items():
             find, owner = known.loads(reference)
-            address = find(owner)
+            if (address := find(owner)) is None:
+                raise Unusable("a ctypes function that it uses is null")  # Numba rejects that.
             groups.append([Relocation(name, find, owner, address) for name in names])
         wanted = [each for group in groups for each in group]
         while any(map(_is_taken, wanted)):
