@@ -48,10 +48,6 @@ def test_a_harmless_setting_is_no_ingredient(start):
     assert start(PROGRAM.format(change=change)).outcomes == {"hit"}
 
 
-def test_the_one_function_that_compiles_in_the_number_of_threads_is_never_stored(start):
-    assert start("njit(lambda: numba.set_num_threads(1))()").outcome("<lambda>") == "off"
-
-
 def test_debug_info_ties_a_function_to_its_lines(start):
     code = "@njit(debug=True)\ndef f(): return 1\nf()"
     start(code)

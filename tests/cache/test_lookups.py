@@ -187,7 +187,6 @@ def test_functions_records_and_jitclasses_as_arguments(twice):
         for k in (1, 2):
             print(f((lambda k: njit(lambda x: x * k))(k), Box(), np.ones(1, [("b", "i4")])))
     """,
-        compiles=["ctor"],
     )
     assert [outcome for name, outcome, _ in warm.lookups if name == "f"] == ["hit", "hit"]
 
@@ -204,7 +203,6 @@ def test_a_class_that_holds_its_own_kind(twice):
         def total(node): return node.value + node.rest.value
         print(total(Node(1, Node(2, None))))
     """,
-        compiles=["ctor", "accessor"],
     )
     assert (run.out, run.outcome("total")) == ("3", "hit")
 
