@@ -1,6 +1,7 @@
 """`config diff`."""
 
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +10,11 @@ import click
 from numbaconf.cli import report
 from numbaconf.cli.options import format_option
 from numbaconf.config.config import Config
-from numbaconf.config.diff import Change
+from numbaconf.config.diff import Change, by_key
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import FILE, PROFILE, Sources, working_directory
 from numbaconf.findings import Origin, quoted
+from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.schema.setting import Setting
 from numbaconf.schema.target import Target
@@ -38,7 +40,7 @@ def diff(sides: tuple[str, str], format: str) -> None:
         rows = [{"variable": each.variable, "old": each.old, "new": each.new} for each in found]
         click.echo(json.dumps({"changes": rows}, indent=2, default=str))
         return
-    click.echo("\n".join(map(str, found)) or "No differences.")
+    click.echo(by_key(found) or "No differences.")
     if old.target != new.target:
         known = {(each.rule, each.variable) for each in old.findings}
         report.print_text(each for each in new.findings if (each.rule, each.variable) not in known)
@@ -86,7 +88,9 @@ def _side(text: str) -> Config:
         target = Target.named(release or None)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    sources = Sources.gather({FILE: file, PROFILE: profile}, working_directory())
+    chosen = {FILE: file, PROFILE: profile, TRUST: os.environ.get(TRUST, "")}
+    sources = Sources.gather(chosen, working_directory(), others=os.environ)
+    sources = replace(sources, consulted=None)  # For no machine in particular.
     if sources.user_file != sources.project_file:
         sources = replace(sources, user_file=None)
     return resolve(sources, target).usable()

@@ -22,6 +22,7 @@ from numbaconf.cli.options import (
     source_options,
 )
 from numbaconf.cli.terminal import counted, note, progress
+from numbaconf.config.paths import masked
 from numbaconf.config.resolve import resolve
 from numbaconf.findings import ConfigError, Finding, printable, short_path
 from numbaconf.loaders.text import MAX_SOURCE_BYTES, read_bytes
@@ -124,11 +125,11 @@ def _check_here(
         findings += (
             *config.findings,
             *config.profile_findings(),
-            *on_machine(config.bindings),
+            *masked(on_machine(config.bindings), config.written, sources),
         )
         for file in (each.file for each in config.documents):
             findings += unsilenced(retired_in_comments(file), file)
-            if str(file.path) != sources.user_file:
+            if str(file.path) == sources.project_file != sources.user_file:
                 findings += unsilenced(byte_order_mark(file), file)
     files = [
         short_path(Path(path)) for path, contents in sources.files.items() if contents is not None

@@ -53,9 +53,21 @@ class Facts(TypedDict, total=False):
     reader: Reader
 
 
-@dataclass_transform(kw_only_default=True)
+@dataclass_transform(kw_only_default=True, frozen_default=True)
 class Fields:
-    """The base of a plain class that lists settings, which type checkers take for a model."""
+    """The base of a plain class that lists settings. Type checkers take it for a frozen model."""
+
+
+MYPY = False  # Only mypy takes this to be true.
+if MYPY:
+    # It would refuse each subclass of a frozen `Settings`, since `BaseSettings` is not frozen.
+    @dataclass_transform(kw_only_default=True)
+    class TopLevelFields: ...
+
+else:
+
+    class TopLevelFields(Fields):
+        """The base of the class whose fields `Settings` inherits."""
 
 
 class Family(NamedTuple):
@@ -124,6 +136,13 @@ class Setting:
             return self.kind.understood(raw, release)
         except (ValueError, TypeError, AttributeError, OverflowError):
             return REJECTED
+
+    def is_left_unset_by(self, blank: object, release: Version) -> bool:
+        """Whether stock Numba ends up taking an empty value for none."""
+        understood = self.understood(blank, release)
+        if understood is REJECTED:
+            return self.attribute is not None  # It falls back to its default.
+        return bool(understood == self.default or (understood == () and not self.derived))
 
 
 REJECTED = object()

@@ -22,8 +22,8 @@ from numba.core.codegen import CPUCodeLibrary
 
 from numbaconf.cache.errors import Uncacheable, Unusable
 from numbaconf.cache.introspection import is_type
-from numbaconf.cache.serialize.machine_code import ADDRESS_PREFIX
 from numbaconf.cache.serialize.pickling import Known, is_found_by_name
+from numbaconf.cache.speedups.lazy_code import ADDRESS_PREFIX
 from numbaconf.patching.symbols import random_start
 
 _SERIAL_NUMBER = re.compile(rb"(?<=v)\d{9,}")  # That of a function, or of one of our symbols.
@@ -120,7 +120,7 @@ class Relocations(NamedTuple):
             groups.append([Relocation(name, find, owner, address) for name in names])
         wanted = [each for group in groups for each in group]
         while any(map(_is_taken, wanted)):
-            rename = _renamer([*stored.library.defined, *(each.symbol for each in wanted)])
+            rename = _renamer([*stored.library.symbols.defined, *(each.symbol for each in wanted)])
             stored = known.loads(code := rename(code))
             for each in wanted:
                 each.symbol = rename(each.symbol.encode()).decode()
@@ -128,7 +128,6 @@ class Relocations(NamedTuple):
         result = stored.load(function)
         exported = [_BY_SYMBOL[group[0].symbol] for group in groups]
         vars(result.library).update({_KEPT: kept, _EXPORTED: exported})
-        symbols_in(result.library).extend(each.symbol for each in wanted)
         return result
 
 
@@ -157,7 +156,7 @@ def _renamer(symbols: Iterable[str]) -> Callable[[bytes], bytes]:
 
 def symbols_in(library: Any) -> list[str]:
     """Numba's own list of the variables with an address that a finished library still reads."""
-    return getattr(library, "_dynamic_globals", [])
+    return sorted({*getattr(library, "_dynamic_globals", ())})
 
 
 def owners_in(library: Any) -> tuple[Any, ...]:
