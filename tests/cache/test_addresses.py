@@ -1,6 +1,8 @@
 """Code that holds an address is stored with the address's owner, and gets this process's."""
 
+import os
 import shutil
+import subprocess
 from importlib.util import find_spec
 
 import pytest
@@ -30,6 +32,15 @@ def apply(f, x, n):
         return f(x)
     return apply(f, x, n - 1) + apply(f, x, n - 2)
 """
+
+
+def needs(module):
+    """Skip without a module, unless TEST_CACHE_PYTHON names a Python that has it."""
+    if python := os.environ.get("TEST_CACHE_PYTHON"):
+        is_there = not subprocess.run([python, "-c", f"import {module}"]).returncode
+    else:
+        is_there = find_spec(module)
+    return pytest.mark.skipif(not is_there, reason=f"needs {module}")
 
 
 def slow(code):
@@ -126,7 +137,7 @@ ffi.cdef("double modf(double, double *);")
 modf = ffi.dlopen(ctypes.util.find_library("m") or "ucrtbase").modf
 print(njit(lambda a: (modf(2.5, ffi.from_buffer(a)), a[0]))(np.zeros(1)))
 """,
-        marks=pytest.mark.skipif(not find_spec("cffi"), reason="needs cffi"),
+        marks=needs("cffi"),
     ),
     "SciPy's Cython API": pytest.param(
         """
@@ -135,7 +146,7 @@ address = numba.extending.get_cython_function_address("scipy.special.cython_spec
 j0 = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(address)
 print(njit(lambda x: j0(x))(1.0))
 """,
-        marks=pytest.mark.skipif(not find_spec("scipy"), reason="needs SciPy"),
+        marks=needs("scipy"),
     ),
 }
 
@@ -399,7 +410,7 @@ subprocess.run([sys.executable, "-c", "import ahead; print(ahead.f(3))"])
 
 
 @thorough
-@pytest.mark.skipif(not find_spec("scipy"), reason="needs SciPy")
+@needs("scipy")
 def test_the_example_simulation_compiles_nothing_twice(start):
     code = (ROOT / "examples/simulation.py").read_text()
     assert start(code).out == start(NUMBACONF_CACHE_ON_MISS="error").out == start(mode=STOCK).out
