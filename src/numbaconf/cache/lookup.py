@@ -5,7 +5,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from numbaconf.cache.serialize import machine_code
 from numbaconf.cache.serialize.pickling import Known
 from numbaconf.cache.speedups.lazy_code import code_of
 from numbaconf.cache.storage import locks
-from numbaconf.cache.storage.store import KEY_LENGTH, Address, Store
+from numbaconf.cache.storage.store import KEY_LENGTH, Address, Store, platform_in
 from numbaconf.patching.events import NEVER_ASKED, format_signature
 from numbaconf.patching.exceptions import tolerating
 from numbaconf.patching.provenance import home_of, is_numbas, module_of
@@ -99,13 +99,15 @@ class Lookup:
         result = self._load_any()
         if result is None and not self._is_wanted:
             return self._announce("off", NEVER_ASKED)
+        skipped: list[str] = []
+        if result is None and not self._has_negative_entry and self._wait_for_lock():
+            skipped = self._fetch()
+            result = self._load_any()
         if result is None and self._has_negative_entry:
             return None  # If it compiles after all, `_finish` says so.
-        if result is None and self._wait_for_lock():
-            result = self._load_any()
         if result is None:
             self._frame.cleanup.push(self._write_negative_entry)
-            return self._announce("miss", self._why_missed())
+            return self._announce("miss", "; ".join([self._why_missed(), *skipped]))
         self._tell("hit", None)
         return result
 
@@ -139,6 +141,7 @@ class Lookup:
         self.key = key_for(
             self._compiler, self._signature, self.flags, self._policy.options.release
         )
+        self._build.header = {"platform": platform_in(self.key.components)}
         self._decorator = self._compiler.decorator()
         if self._compiler.is_a_ufunc:
             # Loops are named after their kernel, so two ufuncs must not share one.
@@ -241,6 +244,13 @@ class Lookup:
             self._lock = self._frame.cleanup.enter_context(locks.CompileLock(path))
         return self._lock is not None
 
+    def _fetch(self) -> list[str]:
+        """Ask the remote stores, unless this code is known to be of a kind that none can have."""
+        if self._lock and not self._lock.refusal:
+            with self._policy.containing_faults():
+                return self._policy.fetch(self.key.components)
+        return []
+
     def _write_negative_entry(
         self, _kind: object, error: BaseException | None, _traceback: object
     ) -> None:
@@ -253,7 +263,7 @@ class Lookup:
             error, len(FRAMES.stack) > 1
         ):
             with guarded(self._policy):
-                write_entry(self._policy, self._address(identity="0" * 40), {}, b"")
+                write_entry(self._policy, self._address(identity="0" * 40), self._build.header, b"")
 
     def _why_missed(self) -> str:
         if self._frame.is_numbas or self._failure:
@@ -391,13 +401,16 @@ def keep_late_code(policy: Policy, address: Address, library: Any) -> None:
     def save() -> None:
         if policy.mode not in (None, "off"):
             with guarded(policy):
-                write_entry(policy, address, {}, pickle.dumps(machine_code.Library.of(library)))
+                payload = pickle.dumps(machine_code.Library.of(library))
+                write_entry(policy, address, BUILDS[library].header, payload)
 
     library.find_emitted = find
     code.listeners.append(save)
 
 
-def write_entry(policy: Policy, address: Address, header: dict[str, Any], payload: bytes) -> None:
+def write_entry(
+    policy: Policy, address: Address, header: Mapping[str, Any], payload: bytes
+) -> None:
     policy.options.store.write(address, header, payload, policy.options.max_size)
     _log("saved to", policy.options.store.path(address))
 

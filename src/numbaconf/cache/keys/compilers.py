@@ -23,6 +23,7 @@ from numbaconf.cache.serialize.pickling import Known
 from numbaconf.patching import boundscheck
 from numbaconf.patching.exceptions import tolerating
 from numbaconf.patching.table import USES_OF_SCIPY
+from numbaconf.startup import without_collections
 
 
 class Compiler:
@@ -65,6 +66,7 @@ class Compiler:
     def prepare(self) -> None:
         """Do what a compile does first: read the environment, and load every extension."""
         config.reload_config()
+        _import_numbas_library()
         registry.cpu_target.target_context.refresh()
 
     def platform(self) -> dict[str, object]:
@@ -136,6 +138,11 @@ def releases() -> dict[str, object]:
         "the release of NumPy": numpy.__version__,
         "the release of numba-cuda": _numba_cuda(),
     }
+
+
+@cache
+def _import_numbas_library() -> None:
+    without_collections(registry.cpu_target.target_context.load_additional_registries)
 
 
 @cache
