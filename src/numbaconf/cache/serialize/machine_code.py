@@ -16,7 +16,14 @@ from numba.core.runtime import rtsys
 from numba.np.ufunc.parallel import _launch_threads
 
 from numbaconf.cache.errors import Uncacheable, Unusable
-from numbaconf.cache.speedups.lazy_code import Symbols, code_of, is_promised, promise, put_module
+from numbaconf.cache.speedups.lazy_code import (
+    ADDRESS_PREFIX,
+    Symbols,
+    code_of,
+    is_promised,
+    promise,
+    put_module,
+)
 
 _UNRESOLVED = RuntimeLinker.PREFIX
 _NEED_THREADS = {
@@ -48,13 +55,11 @@ class Library(NamedTuple):
     @classmethod
     def of(cls, library: Any) -> "Library":
         """Raises `Uncacheable` if the code would be wrong in any other process."""
-        if library.has_dynamic_globals:
-            raise Uncacheable(
-                "its code holds an address, as of a C function, a jitted function that it passes "
-                "on, a jitclass or a very large array"
-            )
+        library._ensure_finalized()
         code = code_of(library)
         symbols = code.symbols
+        if any(each.startswith(ADDRESS_PREFIX) for each in symbols.defined):  # Not a relocation.
+            raise Uncacheable("its code holds an address")
         recursive = {name for name in symbols.declared if name.startswith(_UNRESOLVED)}
         partners = {name.removeprefix(_UNRESOLVED) for name in recursive}
         needed = partners - {*symbols.defined, *symbols.declared}
@@ -151,7 +156,7 @@ class Function(NamedTuple):
 
     @classmethod
     def of(cls, result: Any) -> "Function":
-        if not all(each.can_cache for each in result.lifted):
+        if not all(each.can_cache for each in result.lifted if each):  # A `with` may leave a None.
             raise Uncacheable("its loops are compiled as it runs, in object mode")
         library = Library.of(result.library)
         others = filter(None, map(environment.lookup_environment, library.symbols.defined))

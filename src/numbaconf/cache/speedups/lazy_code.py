@@ -18,8 +18,9 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from numbaconf.cache.speedups.waste import SCHEDULER, as_one_use_of_llvm
 
+ADDRESS_PREFIX = "numba.dynamic.globals"  # Starts the name of a variable that holds an address.
 # No program gives these another address, so code that needs them can be linked at any time.
-_FIXED_PREFIXES = ("llvm.", "numba_", "NRT_", "nrt_", "Py", "_Py")
+_FIXED_PREFIXES = ("llvm.", "numba_", "NRT_", "nrt_", "Py", "_Py", ADDRESS_PREFIX)
 _FIXED = {*vars(_helperlib)["c_helpers"], "free", "malloc", "memcmp", "printf", "snprintf"}
 _FIXED |= {"get_num_threads", "get_thread_id"}
 _WATCH_LLVM = ("DUMP_OPTIMIZED", "DUMP_ASSEMBLY", "LLVM_PASS_TIMINGS")
@@ -50,7 +51,7 @@ class Symbols(NamedTuple):
     def can_wait(self) -> bool:
         """Whether the code would be the same if it were put into the process later."""
         is_fixed = (name.startswith(_FIXED_PREFIXES) or name in _FIXED for name in self.declared)
-        return all(is_fixed) and not any(n.startswith("numba.dynamic") for n in self.defined)
+        return all(is_fixed) and not any(n.startswith(ADDRESS_PREFIX) for n in self.defined)
 
 
 @dataclass(eq=False, repr=False)
@@ -73,6 +74,9 @@ def promise(library: Any, symbols: Symbols, put: Callable[[], None], may_wait: b
     """Take on a finished library, and put its code into the engine now only if that must be."""
     code = code_of(library)
     code.symbols, code.put = symbols, put
+    # Numba's own cache refuses code by this list, which Numba would make only as it emits.
+    names = (*symbols.defined, *symbols.declared)
+    library._dynamic_globals = [each for each in names if each.startswith(ADDRESS_PREFIX)]
     _OWNERS.update(dict.fromkeys(symbols.own, library))
     is_awaited = not library.codegen._rtlinker._unresolved.keys().isdisjoint(symbols.own)
     if is_awaited or not (may_wait and symbols.can_wait):  # The first is by a recursive callee.
