@@ -149,6 +149,8 @@ def install() -> None:
             keep_worker_limits()
         if folder := os.environ.get("NUMBACONF_TRACE"):
             _load("numbaconf.tracing.recorder").Recorder(folder)
+        if folder := os.environ.get("NUMBACONF_RECORD"):
+            _load("numbaconf.warming.recorder").Recorder(folder)
 
 
 def is_installed() -> bool:

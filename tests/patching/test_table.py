@@ -59,7 +59,7 @@ def test_every_private_name_that_we_use_is_in_the_table():
         | {"_THREADS", "_UFUNC_API", "_numba_type_"}
     )
     undeclared = {}
-    for package in ("cache", "patching", "runtime", "threads", "tracing"):
+    for package in ("cache", "patching", "runtime", "threads", "tracing", "warming"):
         for path in (SOURCE / package).rglob("*.py"):
             tree = ast.parse(path.read_text())
             if names := {*private_names_in(tree)} - allowed - {*names_defined_in(tree)}:

@@ -45,7 +45,7 @@ UNKNOWN_ATTRIBUTE = Rule(
 
 _OUR_OWN = [
     *(f"NUMBACONF_{stem}" for stem in ("FILE", "PROFILE", "ENV_FILE", "EXPORTS", "PEERS", "TRACE")),
-    "NUMBACONF_ANY_RELEASE",
+    *("NUMBACONF_ANY_RELEASE", "NUMBACONF_RECORD"),
     *(name for name, setting in SETTINGS.items() if setting.reader == "numbaconf"),
 ]
 _OTHER_ATTRIBUTES = (

@@ -31,7 +31,7 @@ _GROUPS = {
     "Make a program faster": {
         "trace": ("trace:trace", "Run a program, and say why it is slow."),
         "tune": ("tune:tune", "Find the fastest thread settings for a program."),
-        "cache": ("cache:cache", "Show, prune or clear the cache of compiled code."),
+        "cache": ("cache:cache", "Fill, show or clear the cache of compiled code."),
     },
     "Hand it to other programs": {
         "run": ("run:run", "Run a command with the configuration in its environment."),

@@ -14,6 +14,9 @@ from numbaconf.cache.storage.cleanup import package_of
 from numbaconf.cache.storage.disk import File
 from numbaconf.cache.storage.store import Store
 from numbaconf.cli import cache_files
+from numbaconf.cli.cache_fit import fit_as_json, fit_here, fit_rows
+from numbaconf.cli.cache_record import record
+from numbaconf.cli.cache_warm import warm
 from numbaconf.cli.options import Command, configuration, format_option, source_options
 from numbaconf.cli.show import plain_python
 from numbaconf.cli.terminal import counted, note, print_table
@@ -29,7 +32,11 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400}
 
 @click.group()
 def cache() -> None:
-    """Look after the cache of compiled code. No entry is ever loaded."""
+    """Fill and look after the cache of compiled code."""
+
+
+cache.add_command(record)
+cache.add_command(warm)
 
 
 def _paths(command: Command) -> Command:
@@ -57,6 +64,8 @@ def info(paths: tuple[Path, ...], format: str, **selection: Any) -> None:
     places = [str(path) for path in paths]
     mode, max_size = config.values[CACHE_MODE], config.values[_MAX_SIZE]
     theirs = places or [str(each) for each in cache_files.folders_holding(contents.numbas, numbas)]
+    in_layers = (file for _, files in layers for file in files)
+    fit = fit_here(config, [*contents.ours, *in_layers])
     if format == "json":
         report = {
             "mode": mode,
@@ -67,6 +76,7 @@ def info(paths: tuple[Path, ...], format: str, **selection: Any) -> None:
             "packages": [{"name": n, "entries": len(f), "size": _size(f)} for n, f in packages],
             "library": {"entries": len(library), "size": _size(library)},
             "layers": [_layer_as_json(*each) for each in layers],
+            "fit": fit_as_json(fit),
             "numba": {
                 "paths": theirs,
                 "files": len(contents.numbas),
@@ -84,6 +94,7 @@ def info(paths: tuple[Path, ...], format: str, **selection: Any) -> None:
             *((f"  {name}", _amount(files)) for name, files in packages),
             *([("  (Numba's library)", _amount(library))] if library else []),
             *(("Layer", _layer_as_text(*each)) for each in layers),
+            *fit_rows(fit),
             ("Numba's own", f"{_amount(contents.numbas)}, in {', '.join(theirs)}"),
         ]
     )

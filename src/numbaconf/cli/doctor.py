@@ -17,6 +17,7 @@ from numbaconf.checks.host.devices import visible
 from numbaconf.checks.host.trial import Trial
 from numbaconf.cli import report
 from numbaconf.cli.cache_files import places_in_use
+from numbaconf.cli.cache_fit import fit_as_json, fit_here, fit_rows
 from numbaconf.cli.options import (
     EXISTING_FILE,
     described_machine,
@@ -38,7 +39,9 @@ from numbaconf.machine.layers import NEED_TBB, chosen_layer, hazard_of
 from numbaconf.machine.limits import get_device_limits
 from numbaconf.machine.numba_choices import LAYER, OURS
 from numbaconf.repository.edits import save
+from numbaconf.runtime.code_cache import options_for
 from numbaconf.schema.own_fields import BLAS, OPENMP, WORKERS
+from numbaconf.warming.fit import Fit
 
 Rows = Iterator[tuple[str, str]]
 
@@ -90,18 +93,21 @@ def doctor(
     machine = replace(machine, cache=places_in_use(in_effect, machine.cache or ()))
     trial = Trial(in_effect.bindings, machine, sources.directory, is_applied)
     findings = report.ordered([*config.findings, *trial.findings()])
+    fit = _fit(in_effect) if is_applied else None
 
     if save_to:
         save(TextFile(save_to, json.dumps(machine.to_json(), indent=2) + "\n"))
         note(f"Saved this machine to {save_to}.")
     if format == "json":
         more = {"activation": {"active": is_active, "reason": reason}} if not pid else {}
+        more["cache_fit"] = fit_as_json(fit)
         report.print_json(findings, machine=machine.to_json(), settings=config.texts, **more)
     else:
         verdict = f"{'gets' if is_active else 'does not get all of'} this configuration: {reason}"
         start_up = [] if pid else [("Start-up", f"a plain `python` here {verdict}")]
         threads = [*_pool_rows(machine, config), *_layer_rows(machine, config, is_applied)]
-        storage = [*_cache_rows(machine), *_gpu_rows(machine, config), *_kernel_rows(machine)]
+        storage = [*_cache_rows(machine), *fit_rows(fit)]
+        storage += [*_gpu_rows(machine, config), *_kernel_rows(machine)]
         print_table(
             [*_processor_rows(machine), *threads, *_svml_rows(machine, config), *storage, *start_up]
         )
@@ -129,6 +135,12 @@ def _of_process(pid: int) -> tuple[dict[str, str], Sources]:
     # What config run exported is what the process started with.
     as_started = {name: text for name, text in environ.items() if name != RECORD}
     return environ, Sources.gather(as_started, directory)
+
+
+def _fit(config: Config) -> Fit | None:
+    options = options_for(config)
+    stores = options.stores if options.mode in ("requested", "all") else []
+    return fit_here(config, [file for store in stores for file in store.files()])
 
 
 def _absent(machine: Machine, part: str, otherwise: str) -> str:

@@ -1,7 +1,7 @@
 """Options and arguments that several commands share."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -87,6 +87,13 @@ def file_to_edit(sources: Sources) -> Path:
 def configuration(numba: Target | None, selection: dict[str, Any]) -> Config:
     """What the options select, ready to hand over. Raises `ConfigError` if it is unusable."""
     return resolve(gather(**selection), numba).usable()
+
+
+def environment_for(config: Config, changes: Mapping[str, str]) -> dict[str, str]:
+    """The environment of a child that is to have a configuration, with some variables changed."""
+    sources = replace(config.sources, environ={**config.sources.environ, **changes})
+    environ = {**os.environ, **resolve(sources).variables_to_change(os.environ)}
+    return {name: text for name, text in environ.items() if text is not None}
 
 
 def described_machine(path: Path) -> "Machine":

@@ -38,6 +38,20 @@ def counted(number: int, noun: str) -> str:
 
 
 @contextmanager
+def status_line() -> Iterator[Callable[[str], None]]:
+    """Yields a function that shows one line of ours on a terminal, in the place of the last."""
+
+    def show(text: str) -> None:
+        if sys.stderr.isatty():
+            click.echo(f"\r\033[K{text}", nl=False, err=True)
+
+    try:
+        yield show
+    finally:
+        show("")
+
+
+@contextmanager
 def progress(delay: float = 0.5) -> Iterator[Callable[[], None]]:
     """Yields a function to call for each file. A count shows on a terminal, once it gets slow."""
     if not sys.stderr.isatty():

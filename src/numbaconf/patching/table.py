@@ -247,6 +247,19 @@ THREAD_REQUESTS = Feature(
     "config trace cannot name a refused thread count",
     Patch("launch", _PARALLEL, "_launch_threads"),
 )
+SIGNATURE_LISTS = Feature(
+    "signature lists",
+    "config cache record lists nothing",
+    *COMPILES.patches,
+    needs={
+        **_COMPILER_LOCK,
+        f"{_CORE}.dispatcher": "Dispatcher._can_compile Dispatcher._cache",
+        f"{_UFUNC}.dufunc": "DUFunc._dispatcher DUFunc._frozen",
+        f"{_UFUNC}.gufunc": "GUFunc._frozen",
+        "numba.experimental.jitclass.base": "JitClassType._ctor",
+        "numba.experimental.jitclass.boxing": "_specialize_box",
+    },
+)
 _UNTRACED = "config trace sees less"
 DECORATIONS = Feature("tracing decorations", _UNTRACED, *FIRST_DECORATION.patches)
 VARIABLES = Feature("tracing variables", _UNTRACED, Patch("putenv", "os", "putenv"))
@@ -456,7 +469,7 @@ KERNEL_SLOTS = {
 OF_NUMBA = (
     *(NUMBAS_PARSING, COMPILER_LOCK, STAGES, THREAD_POOL, PYTHON_UFUNCS, OPENMP_START, COMPILES),
     *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, FIRST_DECORATION, VARIANTS, CACHE),
-    MODULE_OPTIONS,
+    *(MODULE_OPTIONS, SIGNATURE_LISTS),
     *(
         INDEX_KEYS[f"{_CORE}.caching"],
         SNAPSHOTS[_INTERPRETERS[0]],

@@ -31,6 +31,7 @@ class CodeCache:
         self, in_force: Callable[[], Config | None], listeners: list[Callable[[Report], None]]
     ) -> None:
         self._in_force, self.listeners = in_force, listeners
+        self.options_for = options_for  # `config cache warm --check` puts in its own.
         self._latest: tuple[Config | None, Options] = None, Options()
         compiles = Compiles(lambda: None, self._compiled)
         listeners.append(lambda each: compiles.note(each.function, each.outcome, each.reason))
@@ -39,7 +40,7 @@ class CodeCache:
 
     def _options(self) -> Options:
         if (config := self._in_force()) and config is not self._latest[0]:
-            self._latest = config, options_for(config)
+            self._latest = config, self.options_for(config)
         return self._latest[1]
 
     def _value(self, variable: str) -> object:

@@ -137,15 +137,17 @@ class Runtime:
 
         return self._steps.take(step) or NO_CHANGES
 
-    def start(self) -> None:
+    def start(self, is_to_run: bool = True) -> None:
         """Do the first reload, as Numba is imported.
 
         An unusable configuration raises `ConfigError`. A warning never raises, even under `-W
-        error`.
+        error`. A process that only compiles may do so for a CPU that this machine is not.
         """
 
         def step() -> None:
-            self._put_in_force_and_tell(self._plan(resolve(self.gather()).runnable()))
+            config = resolve(self.gather())
+            config = config.runnable() if is_to_run else config.usable().with_whole_paths()
+            self._put_in_force_and_tell(self._plan(config))
             self.is_provisional = False
 
         self._steps.take(step)

@@ -1,11 +1,16 @@
-"""Says why a function has no entry under its present key, by comparing that with earlier keys."""
+"""Says why an entry does not serve a function or an environment, by comparing their keys."""
 
+import ast
 from collections.abc import Iterable, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple
 
+import numba
+
 from numbaconf.cache.introspection import name_of, without_addresses
-from numbaconf.cache.keys.key import CODE, LINKED_TO, SETTING, SIGNATURE, Key
+from numbaconf.cache.keys.compilers import Compiler
+from numbaconf.cache.keys.key import CODE, LINKED_TO, SETTING, SIGNATURE, Key, environment
+from numbaconf.patching.exceptions import tolerating
 
 _OF_THE_FUNCTION = (
     "the code",
@@ -52,6 +57,54 @@ def why_missed(
     more = f" and {len(labels) - _MOST_LABELS} more" if len(labels) > _MOST_LABELS else ""
     listed = ", ".join(named).replace(SIGNATURE, "a type in the signature")
     return Explanation(f"{listed}{more} changed", is_a_change=True)
+
+
+def environment_here(release: str) -> dict[str, str]:
+    """The components that every key of this process has, as an entry's header gives them."""
+    compiler = Compiler(numba.njit(lambda: None))
+    compiler.prepare()
+    return {label: ascii(value) for label, value in environment(compiler, release).items()}
+
+
+def what_keeps_out(
+    then: Mapping[str, str], here: Mapping[str, str], setting_names: Mapping[str, str]
+) -> list[str]:
+    """How an entry's environment differs from this one, as in "NumPy 2.4.5, here 2.4.6"."""
+    differences = []
+    for label in here:
+        if then.get(label, here[label]) != here[label]:
+            name = label.removeprefix(SETTING).removeprefix("the release of ")
+            name = setting_names.get(name, name) if label.startswith(SETTING) else name
+            differences.append(_contrast(name, _value_in(then[label]), _value_in(here[label])))
+    return differences
+
+
+def _value_in(component: str) -> Any:
+    with tolerating(ValueError, SyntaxError, TypeError):
+        return ast.literal_eval(component)
+    return component
+
+
+def _contrast(name: str, then: Any, here: Any) -> str:
+    """Show the part of two values by which a user would tell them apart."""
+    match name, then, here:
+        case "Python", (_, (*then,)), (_, (*here,)):
+            then, here = (".".join(map(str, each[:3])) for each in (then, here))
+        case "numbaconf" | "llvmlite", (then, _), (here, _):
+            pass
+        case "the CPU", (_, cpu, str(features)), (_, ours, str(our_features)) if cpu == ours:
+            then, here = _only_in(features, our_features), _only_in(our_features, features)
+            name = "the CPU features"
+        case "the CPU", (_, then, _), (_, here, _):
+            pass
+        case "whether SciPy is installed", _, _:
+            return "SciPy, here none" if then else "no SciPy, here installed"
+    return f"{name} {then}, here {'another build' if here == then else here}"
+
+
+def _only_in(features: str, others: str) -> str:
+    own = sorted({*features.split(",")} - {*others.split(","), ""})
+    return ",".join(own[:_MOST_LABELS]) + ",..." * (len(own) > _MOST_LABELS) or "without those"
 
 
 def _in_full(label: str, function: FunctionType, setting_names: Mapping[str, str]) -> str:

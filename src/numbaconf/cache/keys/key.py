@@ -44,9 +44,7 @@ class Key(NamedTuple):
 def key_for(compiler: Compiler, signature: Any, flags: Any, release: str) -> Key:
     """The key of the entries for one signature of a function. Raises `Uncacheable`."""
     fixed = {
-        "the release of numbaconf": (release, _own_source()),
-        **compiler.platform(),
-        **settings(),
+        **environment(compiler, release),
         "an option, perhaps inherited from the caller,": compilers.format_flags(flags),
         "whether it is called in a parallel loop": Inheritance.now().is_in_a_parallel_loop,
     }
@@ -62,6 +60,12 @@ def key_for(compiler: Compiler, signature: Any, flags: Any, release: str) -> Key
         components[label] = digest_with_links(found, known)
         opaque[label] = found.opaque
     return Key(digest_of(ascii(components)), components, known.objects, opaque)
+
+
+def environment(compiler: Compiler, release: str) -> dict[str, object]:
+    """The components that are the same for every function of a process."""
+    ours = {"the release of numbaconf": (release, _own_source())}
+    return {**ours, **compiler.platform(), **settings()}
 
 
 def check_source(key: Key, function: FunctionType, flags: Any) -> None:

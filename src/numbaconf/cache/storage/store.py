@@ -91,7 +91,7 @@ class Store:
             keys = disk.listed(function, _MOST_KEYS_LISTED)
             keys.sort(key=lambda each: -each.stat().st_mtime)
             for key in keys[:_MOST_SIBLINGS]:
-                yield from filter(None, map(_header_of, _entries_in(function / key.name)[:1]))
+                yield from filter(None, map(header_of, _entries_in(function / key.name)[:1]))
 
     def read(self, address: Address) -> tuple[dict[str, Any], bytes] | None:
         """An entry's header and payload, if there is one. Raises `Damaged` or `OSError`."""
@@ -210,7 +210,7 @@ def _entries_in(folder: Path) -> list[File]:
     return sorted(filter(None, files), key=lambda file: -file.used)
 
 
-def _header_of(entry: File) -> dict[str, Any] | None:
+def header_of(entry: File) -> dict[str, Any] | None:
     with tolerating(OSError, ValueError), disk.opened(entry.path) as file:
         header = json.loads(system.read(file, _LARGEST_HEADER)[_BODY:].partition(b"\n")[0])
         return header if isinstance(header, dict) else None

@@ -1,0 +1,1 @@
+"""Lists what a run compiled, and compiles that list ahead of time."""
