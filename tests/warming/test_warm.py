@@ -81,7 +81,7 @@ def test_after_warm_the_recorded_run_compiles_nothing(sample):
     } <= {*lines()}
     assert lines() == sorted(lines())
     assert (
-        "Compiled 13 functions; 0 already there; 0 lines failed" in only_warm_is_left("-j2").output
+        "Compiled 12 functions; 0 already there; 0 lines failed" in only_warm_is_left("-j2").output
     )
     without_compiling(*program)
 
@@ -189,17 +189,23 @@ def test_what_has_no_name_is_reported_and_the_commands_status_is_kept():
         def make(): return numba.njit(lambda x: helper.add(x), fastmath=True)
         @numba.njit
         def unguarded(): return 1
-        make()(1), unguarded(), helper.twice(1)
+        deep = 0
+        for _ in range(40): deep = (deep,)
+        make()(1), unguarded(), helper.twice(1), helper.take(deep)
         raise SystemExit(7)
     """
     write(code, "main.py")
-    write(ADD + "@numba.njit\ndef twice(x): return add(add(x))", "helper.py")
+    write(
+        ADD + "@numba.njit\ndef twice(x): return add(add(x))\ntake = numba.njit(lambda x: 0)",
+        "helper.py",
+    )
     done = run(
         sys.executable, "-m", "numbaconf", "cache", "record", sys.executable, "main.py", check=False
     )
     assert (done.returncode, lines()) == (7, ["helper:twice(int64)"])
     assert "main.py:3: make.<locals>.<lambda> is not listed: " in done.stderr
     assert "main.py:4: unguarded is not listed: its script has no `if __name__" in done.stderr
+    assert "nested more than 32 deep" in done.stderr
     assert "helper.py:4: twice may be compiled even after warm" in done.stderr
 
 
@@ -241,7 +247,7 @@ def test_lines_that_no_longer_fit_do_not_stop_the_rest_and_are_pruned():
 
 
 @needs_signals
-def test_a_worker_that_crashes_or_hangs_does_not_stop_the_rest():
+def test_a_worker_that_crashes_does_not_stop_the_rest():
     write(ALL), write("print('noise'); input()", "asks.py"), write(ADD, "m.py")
     write("import os; open('tries', 'a').write('x'); os.kill(os.getpid(), 9)", "dies.py")
     listing('path "."', "dies:f()", "dies:g()", "import asks", "m:add(int64)")
@@ -307,10 +313,19 @@ def test_warm_refuses_where_nothing_could_be_kept(text, message):
     assert (done.exit_code, message in done.output, lines()) == (1, True, ["m:add(int64)"])
 
 
+@thorough
+def test_an_entry_that_cannot_be_written_is_a_failure():
+    write(ALL), write(ADD, "m.py"), listing('path "."', "m:add(int64)")
+    write("In the way.", "kept/numbaconf/m")
+    done = warm()
+    assert (done.exit_code, "unwritable-cache" in done.output) == (1, True)
+
+
 @needs_modes
-def test_a_list_that_anyone_could_have_written_is_not_used(project):
+def test_a_list_that_anyone_could_have_written_is_not_used(open_folder, monkeypatch):
+    monkeypatch.chdir(open_folder)
     listing("import planted")
-    LIST.chmod(0o666), project.chmod(0o1777)
+    LIST.chmod(0o666), open_folder.chmod(0o1777)
     assert "error[untrusted-path]" in warm().output
 
 

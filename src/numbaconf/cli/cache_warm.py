@@ -13,7 +13,7 @@ from numbaconf.cli import cache_files
 from numbaconf.cli.cache_list import note_conflict, note_some, packages_list, projects_list
 from numbaconf.cli.options import configuration, environment_for, source_options
 from numbaconf.cli.terminal import counted, note, status_line
-from numbaconf.config.activation import activation
+from numbaconf.config.activation import ACTIVATE, activation
 from numbaconf.config.config import Config
 from numbaconf.findings import short_path
 from numbaconf.machine.launchers import find_job
@@ -42,7 +42,7 @@ _USE_ALL = "`config set cache.mode all`, or NUMBACONF_CACHE_MODE=all"
 @click.option("--prune", is_flag=True, help="Drop the lines that no longer fit from the list.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, min_open=True),
+    type=click.IntRange(1, 10**9),
     default=900,
     show_default=True,
     metavar="SECONDS",
@@ -54,7 +54,7 @@ def warm(
     jobs: int | None,
     check: bool,
     prune: bool,
-    timeout: float,
+    timeout: int,
     verbose: bool,
     **selection: Any,
 ) -> None:
@@ -172,6 +172,7 @@ def _why_not_loaded(config: Config, tally: Tally, is_chosen: bool) -> str | None
     decision = activation(config.sources, os.environ)
     if not decision.is_on and not is_chosen:
         cure = "`config set activate true`" if "activate: false" in decision.reason else _USE_ALL
+        cure = f"{ACTIVATE}=1" if ACTIVATE in decision.reason else cure
         return f"a program here does not use this cache, since {decision.reason}; use {cure}"
     if tally.unasked and config.values[CACHE_MODE] != "all":
         first, *others = sorted(tally.unasked)

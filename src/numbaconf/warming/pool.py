@@ -20,6 +20,7 @@ from numbaconf.warming.syntax import Line
 
 # -P keeps the working directory's modules out of it, unless the list asks for them.
 _COMMAND = [sys.executable, "-P", "-c", "from numbaconf.warming.worker import main; main()"]
+_NUMBA = "numba"  # Each worker starts by importing it.
 _GONE = None  # The message of a worker that has ended.
 
 _Inbox = queue.SimpleQueue[tuple["_Worker", Any]]
@@ -32,7 +33,7 @@ class _Worker:
     deadline: float
 
     def __init__(self, orders: Orders, environ: Mapping[str, str], inbox: _Inbox) -> None:
-        self.importing = ""
+        self.importing = _NUMBA
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             _COMMAND,
@@ -103,7 +104,7 @@ def compile_all(
         while waiting or busy:
             if waiting and len(busy) < jobs:
                 line = waiting.popleft()
-                modules = (str(module) for step in line.steps for module in step.modules())
+                modules = [_NUMBA, *(str(each) for step in line.steps for each in step.modules())]
                 if error := next(filter(None, map(fatal.get, modules)), None):
                     yield line, Result(error=error)
                 else:
@@ -121,7 +122,7 @@ def compile_all(
                 is_late = message is not _GONE
                 error = f"it took over {seconds:g} s" if is_late else worker.cause_of_death()
                 if worker.importing:
-                    error = fatal[worker.importing] = f"{error} to import {worker.importing}"
+                    error = fatal[worker.importing] = f"{error}, importing {worker.importing}"
                 result = Result(error=error)
             if isinstance(message, list) and not result.needs_fresh_process:
                 idle.append(worker)

@@ -12,7 +12,7 @@ from numbaconf.startup import HOOK
 from numbaconf.tracing.log import write_event
 from numbaconf.warming.names import Nameless, Names, is_in_package_of
 from numbaconf.warming.order import Order, function_in
-from numbaconf.warming.syntax import Folder, Line, Step
+from numbaconf.warming.syntax import Folder, Line, Step, Unreadable, parse
 
 RECORD = "NUMBACONF_RECORD"  # The variable that names the folder of events.
 ROOT = "root"  # The file in that folder which holds the path of the list's folder.
@@ -61,13 +61,20 @@ class Recorder:
         if isinstance(self._step, Nameless):
             return self._note("unlisted", self._function, str(self._step))
         after = tuple(each for each in needs if isinstance(each, Step) and each != self._step)
-        self._write("line", text=str(Line(self._step, after)))
+        try:
+            self._add(Line(self._step, after))
+        except Unreadable as error:
+            return self._note("unlisted", self._function, f"its line would be refused: {error}")
         if nameless := next((each for each in needs if isinstance(each, str)), None):
             reason = f"a function that it calls took its options from {nameless}, which has no name"
             self._note("may miss", self._function, reason)
         with tolerating(OSError, TypeError, ValueError):
             self._record_path()
         return None
+
+    def _add(self, item: Line | Folder) -> None:
+        """Raises `Unreadable` for one that is past a list's limits."""
+        self._write("line", text=str(parse(str(item))))
 
     def _kernel(self, original: Any, kernel: Any, *arguments: Any, **options: Any) -> Any:
         self._note("unlisted", kernel.py_func, "it is a CUDA kernel")
@@ -83,7 +90,7 @@ class Recorder:
             self._paths.add(entry)
             path = Path(entry).resolve()
             if path.is_relative_to(self._root) and path.is_dir() and not self._is_installed(path):
-                self._write("line", text=str(Folder(path.relative_to(self._root).as_posix())))
+                self._add(Folder(path.relative_to(self._root).as_posix()))
 
     def _is_installed(self, path: Path) -> bool:
         """Whether a folder is a part of a Python or an environment that lies in the project."""

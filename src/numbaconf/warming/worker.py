@@ -1,7 +1,8 @@
 """Runs in each process that `warm` starts: compiles the lines that it is sent, one at a time.
 
 Each message is a line of JSON. The first that it gets is its `Orders`, and each later one is a line
-of the list. It answers a line with a `Result`, and before that says when it is inside an import.
+of the list. It answers a line with a `Result`, and before that names each module that it
+starts to import, with empty text once that is over.
 """
 
 import json
@@ -41,8 +42,7 @@ class Worker:
     def __init__(self, orders: Orders, answers: TextIO) -> None:
         self._answers, self._scratch = answers, orders.scratch
         self._names = Names(Path(orders.root), self._loading)
-        self._steps: tuple[Step, ...] = ()  # Those of the line in hand.
-        self._step: Step | None = None
+        self._steps: list[Step] = []  # Those of the line in hand that have begun.
         self._script: Module | None = None
         self._is_fresh = True
         self._listed_as: dict[Any, str] = {}
@@ -60,9 +60,10 @@ class Worker:
         warnings.showwarning = self._show_warning
         warnings.simplefilter("default", ConfigWarning)
         sys.path[:0] = [str(Path(orders.root, each)) for each in orders.folders]
+        self.send("")
 
     def run(self, line: Line) -> Result:
-        self._steps, self._functions, self._warnings, self._unasked = line.steps, [], [], []
+        self._steps, self._functions, self._warnings, self._unasked = [], [], [], []
         result = Result(self._functions, self._warnings, self._unasked)
         try:
             for step in line.after:
@@ -83,7 +84,7 @@ class Worker:
     def _take(self, step: Step) -> None:
         from numbaconf.warming.steps import request_for  # It imports Numba.
 
-        self._step = step
+        self._steps.append(step)
         if step.function:
             request = request_for(step, self._names)
             self._listed_as[request.compiler] = step.function
@@ -92,10 +93,10 @@ class Worker:
         else:
             self._names.load(step.module)
 
-    def _label(self, compiler: Any, signature: Any) -> Step | None:
+    def _label(self, compiler: Any, signature: Any) -> Step:
         if imported := self._names.being_imported():
             self._note_if_unasked(compiler)
-        return Step(imported) if imported else self._step
+        return Step(imported) if imported else self._steps[-1]
 
     def _note_if_unasked(self, compiler: Any) -> None:
         slot = getattr(compiler, "_cache", None) or compiler.cache
