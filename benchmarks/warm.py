@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from timing import CONFIG, project
 
-FUNCTIONS, ROUNDS = 40, 3
+FUNCTIONS, ROUNDS = 40, int(sys.argv[1]) if sys.argv[1:] else 3
 FUNCTION = """
 @numba.njit(cache=True)
 def f{n}(a):

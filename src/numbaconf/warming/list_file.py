@@ -14,7 +14,7 @@ FILE_NAME = "numba_signatures.txt"
 VERSION = 1
 HEADER = f"# numbaconf signatures, version {VERSION}"
 
-_ANY_HEADER = re.compile(r"#\s*numbaconf signatures, version ([0-9]{1,9})\b.*")
+_ANY_HEADER = re.compile(r"#\s*numbaconf\s+signatures,\s+version\s+([0-9]{1,9})\b.*")
 _CONFLICT_MARKER = re.compile(r"(<{7,}|\|{7,}|={7,}|>{7,})( .*)?")
 
 
