@@ -21,6 +21,7 @@ from support import (
     write,
 )
 
+from numbaconf.cache.keys.explanation import what_keeps_out
 from numbaconf.machine.cpu import probe_cpu
 from numbaconf.warming.list_file import FILE_NAME, HEADER
 
@@ -106,6 +107,7 @@ def test_every_kind_of_type_outlives_a_change_of_release(sample, other, is_upgra
     assert {*run(new, "main.py").stdout.split()} <= {"ctor.<locals>.impl"}
 
 
+@thorough
 def test_a_callee_gets_the_options_of_the_caller_that_came_first_in_the_run():
     write(ALL)
     code = """
@@ -160,6 +162,7 @@ if __name__ == "__main__":
 """
 
 
+@thorough
 def test_a_scripts_functions_are_compiled_without_its_main_code():
     write(ALL + "profiles: {fast: {opt: '1', modules: {__main__: {fastmath: true}}}}")
     write(ADD, "tools/helper.py")
@@ -280,6 +283,7 @@ def test_check_says_why_and_changes_nothing(tmp_path):
     assert len([*tmp_path.rglob("*.entry")]) == 1
 
 
+@thorough
 def test_the_user_is_told_the_line_that_makes_a_run_load_what_was_compiled():
     write(ADD + "@numba.njit(cache=True)\ndef asks(x): return x", "m.py")
     write("cache_dir: kept\nactivate: true")
@@ -291,6 +295,24 @@ def test_the_user_is_told_the_line_that_makes_a_run_load_what_was_compiled():
     without_compiling("-c", "import m; m.asks(1)")
     config("set", "cache.mode", "all")
     without_compiling("-c", "import m; m.asks(1), m.add(1)")
+
+
+def test_differences_are_given_in_a_users_words():
+    cpu = "x86_64-unknown-linux-gnu", "znver3"
+    pairs = {
+        "the release of Python": (("cpython-311", (3, 11, 2)), ("cpython-312", (3, 12, 0))),
+        "the release of numbaconf": (("0.3.0", "digest"), ("0.3.0", "another")),
+        "the CPU": ((*cpu, "+avx2,-fma"), (*cpu, "+avx2,+fma")),
+        "the setting OPT": ("_OptLevel(3)", "_OptLevel(2)"),
+        "the release of Numba": ("0.68.1", "0.68.1"),
+    }
+    then, here = ({label: ascii(pair[n]) for label, pair in pairs.items()} for n in (0, 1))
+    assert what_keeps_out(then, here, {"OPT": "opt"}) == [
+        "Python 3.11.2, here 3.12.0",
+        "numbaconf 0.3.0, here another build",
+        "the CPU features -fma, here +fma",
+        "opt 3, here 2",
+    ]
 
 
 def test_the_user_is_told_if_no_configuration_applies():
@@ -345,6 +367,7 @@ def test_a_function_that_cannot_be_cached_is_reported():
     assert (done.exit_code, warm("--check").exit_code) == (0, 1)
 
 
+@thorough
 def test_it_compiles_for_a_cpu_that_this_machine_lacks_and_info_says_so():
     if not (lacking := sorted(name for name, has in probe_cpu().features.items() if not has)):
         pytest.skip("this CPU has every feature")
@@ -366,7 +389,7 @@ def test_doctor_says_what_keeps_entries_out():
     report = config("doctor").stdout
     assert re.search(r"Fit here +1 of 2 compiled functions\n +1 had NumPy 2.0.1, here 2\.", report)
     report = json.loads(config("doctor", "--format", "json", NUMBA_BOUNDSCHECK="1").stdout)
-    assert {"entries": 1, "differences": ["boundscheck None, here 1"]} in report["cache_fit"][
+    assert {"entries": 1, "differences": ["boundscheck unset, here 1"]} in report["cache_fit"][
         "others"
     ]
 

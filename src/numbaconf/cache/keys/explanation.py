@@ -81,7 +81,8 @@ def what_keeps_out(
 
 def _value_in(component: str) -> Any:
     with tolerating(ValueError, SyntaxError, TypeError):
-        return ast.literal_eval(component)
+        value = ast.literal_eval(component)
+        return "unset" if value in (None, "None") else value
     return component
 
 
@@ -94,17 +95,23 @@ def _contrast(name: str, then: Any, here: Any) -> str:
             pass
         case "the CPU", (_, cpu, str(features)), (_, ours, str(our_features)) if cpu == ours:
             then, here = _only_in(features, our_features), _only_in(our_features, features)
+            if not (then and here):
+                return (
+                    f"the CPU features {then}" if then else f"fewer CPU features, here also {here}"
+                )
             name = "the CPU features"
         case "the CPU", (_, then, _), (_, here, _):
             pass
         case "whether SciPy is installed", _, _:
             return "SciPy, here none" if then else "no SciPy, here installed"
+        case "opt", str(), str():  # Numba wraps the level in a class's name.
+            then, here = (each.rpartition("(")[2].rstrip(")") for each in (then, here))
     return f"{name} {then}, here {'another build' if here == then else here}"
 
 
 def _only_in(features: str, others: str) -> str:
     own = sorted({*features.split(",")} - {*others.split(","), ""})
-    return ",".join(own[:_MOST_LABELS]) + ",..." * (len(own) > _MOST_LABELS) or "without those"
+    return ",".join(own[:_MOST_LABELS]) + ",..." * (len(own) > _MOST_LABELS)
 
 
 def _in_full(label: str, function: FunctionType, setting_names: Mapping[str, str]) -> str:
