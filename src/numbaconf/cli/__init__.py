@@ -50,7 +50,7 @@ class _Commands(click.Group):
             if isinstance(stream, io.TextIOWrapper):  # On Windows, a pipe has a narrow code page.
                 stream.reconfigure(errors="backslashreplace")
         # Windows' shells leave *.py and ~ to the program. Only a list of paths has a use for that.
-        takes_paths = sys.argv[1:2] in (["validate"], ["cache"])
+        takes_paths = sys.argv[1:2] in (["validate"], ["cache"]) and sys.argv[2:3] != ["record"]
         return super().main(*args, windows_expand_args=takes_paths, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
