@@ -117,6 +117,7 @@ def values():
     )
     yield from (Color.RED, np.float32, np.dtype("i1"), types.unicode_type, callback, scale)
     yield np.random.default_rng(0)
+    yield types.range_state64_type  # It has no spelling, but a module holds it in a global.
 
 
 def call_the_usual():

@@ -213,7 +213,8 @@ def test_what_has_no_name_is_reported_and_the_commands_status_is_kept():
 
 
 def test_lines_that_no_longer_fit_do_not_stop_the_rest_and_are_pruned():
-    write(ALL), write(ADD + "def plain(x): open('ran', 'w')", "m.py")
+    declared = "".join(f"{n} = numba.{n}(['i8(i8)'])(lambda x: x)\n" for n in ("njit", "vectorize"))
+    write(ALL), write(ADD + declared + "def plain(x): open('ran', 'w')", "m.py")
     for name in ("unguarded.py", "pkg/__main__.py"):
         write("open('ran', 'w')", name)
     write("import absent_dependency", "needy.py")
@@ -226,6 +227,8 @@ def test_lines_that_no_longer_fit_do_not_stop_the_rest_and_are_pruned():
         "import pkg.__main__": "would run its main code",
         "m:plain(int64)": "not a function that Numba compiles",
         "m:add(int64, int64)": "the function takes (x)",
+        "m:njit(float64)": "declares its signatures",
+        "m:vectorize(float64)": "declares its signatures",
         "m:add()": "no type for the parameter x",
         "m:add(none)": "Numba cannot compile it",
         "m:add(quaternion)": "not a type that is known here",
@@ -239,13 +242,11 @@ def test_lines_that_no_longer_fit_do_not_stop_the_rest_and_are_pruned():
     told = dict(re.findall(rf"{FILE_NAME}:(\d+): error: (.*)", done.output))
     for number, reason in enumerate(stale.values(), 3):
         assert reason in told[str(number)]
-    assert (done.exit_code, "Compiled 1 function; 0 already there; 15 lines" in done.output) == (
-        1,
-        1,
-    )
+    assert done.exit_code == 1
+    assert "Compiled 3 functions; 0 already there; 17 lines failed" in done.output
     assert r"SystemExit: \x1b[31mred" in done.output
     assert not Path("ran").exists()
-    assert "1 already there; 2 lines failed" in warm("--prune").output
+    assert "3 already there; 2 lines failed" in warm("--prune").output
     assert lines() == kept
 
 

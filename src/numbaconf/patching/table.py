@@ -254,8 +254,7 @@ SIGNATURE_LISTS = Feature(
     needs={
         **_COMPILER_LOCK,
         f"{_CORE}.dispatcher": "Dispatcher._can_compile Dispatcher._cache",
-        f"{_UFUNC}.dufunc": "DUFunc._dispatcher DUFunc._frozen",
-        f"{_UFUNC}.gufunc": "GUFunc._frozen",
+        f"{_UFUNC}.dufunc": "DUFunc._dispatcher",
         "numba.experimental.jitclass.base": "JitClassType._ctor",
         "numba.experimental.jitclass.boxing": "_specialize_box",
     },

@@ -20,6 +20,7 @@ from numbaconf.warming.type_terms import jitclass_behind, term_for, type_for, ty
 # Its value is taken from the function as it is then, so a list outlives a change of default.
 _OMITTED = Word("omitted")
 _RETURNS = "returns"  # As the last argument, it holds a declared return type.
+_UNDECLARED = "the function declares its signatures, and this is not one of them"
 _SELF, _CLASS = "__numba_self_", "__numba_cls_"  # In the functions that Numba gives a jitclass.
 
 
@@ -43,13 +44,17 @@ class Request(NamedTuple):
                 owner.compile(signature)
             elif any(arguments == each.signature.args for each in self.compiler.overloads.values()):
                 return
-            elif isinstance(owner, CPUDispatcher) or owner._frozen:
-                raise Stale("the function declares its signatures, and this is not one of them")
+            elif isinstance(owner, CPUDispatcher):
+                raise Stale(_UNDECLARED)
             else:
                 owner.add(signature)
                 owner.build_ufunc()
         except errors.ForceLiteralArg:
             pass  # A call makes this attempt too. The signature that it leads to has its own line.
+        except RuntimeError as error:  # It is how a ufunc says the same.
+            if str(error).startswith("compilation disabled"):
+                raise Stale(_UNDECLARED) from None
+            raise
         except errors.TypingError as error:
             reasons = (each for each in str(error).splitlines() if not each.startswith("Failed in"))
             raise Stale(f"Numba cannot compile it: {next(filter(None, reasons), '')}") from None
