@@ -32,7 +32,7 @@ _GROUPS = {
     "Make a program faster": {
         "trace": ("trace:trace", "Run a program, and say why it is slow."),
         "tune": ("tune:tune", "Find the fastest thread settings for a program."),
-        "cache": ("cache:cache", "Show, prune or clear the cache of compiled code."),
+        "cache": ("cache:cache", "Fill, show or clear the cache of compiled code."),
     },
     "Hand it to other programs": {
         "run": ("run:run", "Run a command with the configuration in its environment."),
@@ -51,7 +51,7 @@ class _Commands(click.Group):
             if isinstance(stream, io.TextIOWrapper):  # On Windows, a pipe has a narrow code page.
                 stream.reconfigure(errors="backslashreplace")
         # Windows' shells leave *.py and ~ to the program. Only a list of paths has a use for that.
-        takes_paths = sys.argv[1:2] in (["validate"], ["cache"])
+        takes_paths = sys.argv[1:2] in (["validate"], ["cache"]) and sys.argv[2:3] != ["record"]
         return super().main(*args, windows_expand_args=takes_paths, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
