@@ -50,6 +50,32 @@ model = umap.UMAP(n_epochs=20, random_state=0, force_approximation_algorithm=Tru
 answer = model.fit_transform(points)
 """,
     ),
+    "sparse": (
+        "sparse",
+        """
+import sparse
+a = sparse.random((40, 30), density=0.2, random_state=0)
+b = sparse.random((30, 20), density=0.2, random_state=1)
+parts = a @ b, a.sum(axis=0), a[3:9, ::2], a + a * 2, sparse.GCXS(a) @ sparse.GCXS(b)
+answer = np.concatenate([part.todense().ravel() for part in parts])
+""",
+    ),
+    "pynndescent": (
+        "pynndescent",
+        """
+import pynndescent
+points = np.random.default_rng(0).random((600, 8)).astype("f4")
+answer = pynndescent.NNDescent(points, random_state=0, n_jobs=1).neighbor_graph[1]
+""",
+    ),
+    "fast_hdbscan": (
+        "fast_hdbscan",
+        """
+import fast_hdbscan
+points = np.random.default_rng(0).random((500, 2))
+answer = fast_hdbscan.HDBSCAN(min_cluster_size=5).fit_predict(points)
+""",
+    ),
     "awkward": (
         "awkward",
         """

@@ -107,6 +107,16 @@ def test_every_kind_of_type_outlives_a_change_of_release(sample, other, is_upgra
     assert {*run(new, "main.py").stdout.split()} <= {"ctor.<locals>.impl"}
 
 
+def test_warm_leaves_no_machine_code_for_a_first_call_to_emit():
+    write(ALL)
+    write('import numba\n@numba.njit("i8(i8)")\ndef add(x): return x + 1\n', "lib.py")
+    listing("import lib")
+    assert warm().exit_code == 0
+    before = files_under("kept").keys()
+    assert without_compiling("-c", "import lib; print(lib.add(1))") == "2\n"
+    assert files_under("kept").keys() == before
+
+
 @thorough
 def test_a_callee_gets_the_options_of_the_caller_that_came_first_in_the_run():
     write(ALL)

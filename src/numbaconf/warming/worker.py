@@ -49,6 +49,7 @@ class Worker:
         self._functions: list[Function] = []
         self._warnings: list[str] = []
         self._unasked: list[str] = []
+        self._compilers: list[Any] = []  # Those whose machine code may still be put off.
         Order(self._label, on_need=self._check_needs)
         compiles = Compiles(lambda: None, self._compiled)
         RUNTIME.cache_listeners.append(lambda r: compiles.note(r.function, r.outcome, r.reason))
@@ -70,6 +71,7 @@ class Worker:
                 with suppress(Exception):  # Its own line reports that.
                     self._take(step)
             self._take(line.step)
+            self._emit_machine_code()
         except _Spoiled:
             return result._replace(needs_fresh_process=True)
         except Stale as error:
@@ -92,6 +94,14 @@ class Worker:
             self._note_if_unasked(request.compiler)
         else:
             self._names.load(step.module)
+
+    def _emit_machine_code(self) -> None:
+        """Leave nothing for a first call to do. No list tells which callees Python calls too."""
+        from numbaconf.cache.speedups.entry_points import make_ready
+
+        while self._compilers and not self._scratch:
+            for result in list(getattr(self._compilers.pop(), "overloads", {}).values()):
+                make_ready(result.entry_point)
 
     def _label(self, compiler: Any, signature: Any) -> Step:
         if imported := self._names.being_imported():
@@ -124,6 +134,7 @@ class Worker:
 
         if _counts(function := done.function):
             name = function.__qualname__
+            self._compilers.append(done.compiler)
             if function.__code__.co_filename == "<string>":  # Numba wrote it, for a jitclass.
                 name = self._listed_as.get(done.compiler, name)
             call = format_call(name, without_addresses(done.signature))
