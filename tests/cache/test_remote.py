@@ -354,7 +354,7 @@ class TestPrograms:
         assert f"{web.url} is skipped, since it has no cpython-" in done.reason("f")
 
     def test_code_that_can_never_be_cached_asks_no_store(self, start, web):
-        start("big = np.zeros(10**6); njit(lambda i: big[i])(0)")
+        start("odd = type('Odd', (float,), {})(1); njit(lambda: odd)()")
         assert start(**{READ_FROM: web.url}).outcomes != {"hit"}
         assert not web.requests
 

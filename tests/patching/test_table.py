@@ -18,7 +18,7 @@ from numbaconf.schema.target import NEWEST, NEWEST_CUDA
 HERE = str(Path(__file__).parent)
 SOURCE = ROOT / "src/numbaconf"
 PYTHONS_OWN = {"_asdict", "_data", "_fields", "_getframe", "_is_owned", "_replace", "_thread"}
-PYTHONS_OWN |= {"_abc_impl", "_exit", "_lru_cache_wrapper", "_lru_list_elem"}
+PYTHONS_OWN |= {"_abc_impl", "_exit", "_make", "_lru_cache_wrapper", "_lru_list_elem"}
 # Where one of these is renamed, a fingerprint merely gains or loses a note that Numba keeps.
 NOTES = {"_code", "_depth", "_literal_type_cache", "_overloads", "_value_key", "_HAVE_YAML"}
 # Later releases have neither the first, nor earlier ones the second, which is only written.

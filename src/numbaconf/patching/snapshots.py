@@ -111,7 +111,7 @@ _IN_FORCE = _InForce()
 
 
 def is_a_dispatcher(value: object) -> bool:
-    return hasattr(type(value), "_compile_for_args")
+    return getattr(type(value), "__numba__", None) == "py_func"
 
 
 def keep_snapshot(library: Any, snapshot: Snapshot) -> None:
