@@ -237,7 +237,7 @@ def lines_run(call):
         sys.settrace(None)
 
 
-@on_each_release
+@in_new_process
 def test_under_disable_jit_python_runs_python_and_compiled_callers_still_work():
     write("modules: {sim: {disable_jit: true}}")
     sim = module("sim", COVERED)

@@ -24,6 +24,7 @@ from support import (
     on_each_release,
     python,
     run,
+    thorough,
     write,
 )
 
@@ -175,7 +176,7 @@ def test_each_kind_of_code_follows_and_going_back_compiles_nothing():
     follow_there_and_back()
 
 
-@on_each_release
+@in_new_process
 def test_so_does_code_from_before_our_first_call():
     follow_there_and_back()
 
@@ -240,7 +241,7 @@ def test_only_what_is_called_is_compiled_again():
     assert [each.cache for each in numbaconf.compilations()] == ["off"] * 2
 
 
-@on_each_release
+@in_new_process
 def test_declared_signatures_are_chosen_and_refused_as_before():
     import numba
     import numpy as np
@@ -323,7 +324,7 @@ def test_a_function_keeps_the_globals_and_options_that_it_first_had():
     keep_what_was_first_read()
 
 
-@on_each_release
+@in_new_process
 def test_so_does_one_from_before_our_first_call():
     keep_what_was_first_read(numbaconf.reload_config)
 
@@ -459,6 +460,7 @@ def test_a_reload_in_the_middle_of_a_compile_leaves_no_mixed_code():
         assert not is_checked(lambda: outer(short()))
 
 
+@thorough
 @in_new_process
 def test_an_interrupt_at_any_step_leaves_the_code_of_the_settings_in_force():
     import numba

@@ -110,7 +110,7 @@ def test_every_kind_of_type_outlives_a_change_of_release(sample, other, is_upgra
 def test_warm_leaves_no_machine_code_for_a_first_call_to_emit():
     write(ALL)
     write('import numba\n@numba.njit("i8(i8)")\ndef add(x): return x + 1\n', "lib.py")
-    listing("import lib")
+    listing('path "."', "import lib")
     assert warm().exit_code == 0
     before = files_under("kept").keys()
     assert without_compiling("-c", "import lib; print(lib.add(1))") == "2\n"
