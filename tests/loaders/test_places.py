@@ -68,6 +68,10 @@ SHELL = [
     'cat >> "$GITHUB_ENV" <<EOF\n§=1\nEOF',
     "echo 'export §=1' >> ~/.bashrc",
     "cat > job.sh <<EOF\nexport §=1\nEOF",
+    "cat > app.service <<EOF\n[Service]\nEnvironment=§=1\nEOF",
+    "cat <<'EOF' > \"$UNITS/app.service.d/jit.conf\"\n[Service]\nEnvironment=§=1\nEOF",
+    "cat <<EOF | sudo tee /etc/app.service\n[Service]\nEnvironment=§=1\nEOF",
+    "cat > Dockerfile <<EOF\nENV §=1\nEOF",
     "sbatch <<EOF\nexport §=1\nEOF",
     "python - <<EOF\nimport os\nos.environ['§'] = '1'\nEOF",
     "export DATA=<path to data>\nexport §=1",
@@ -88,6 +92,8 @@ YAML = [
     "- value: '1'\n  name: §",
     ".include:\n  variables: {§: '1'}",
     "app:\n  settings:\n    §: 1",
+    "app:\n  docker_env_§: 1",
+    "sparkConf:\n  spark.executorEnv.§: '1'",
     "build:\n  script_env:\n    - §=1",
     "env:\n  global:\n    - A=1 §=1",
     "jobs:\n  include:\n    - env: §=1",
@@ -224,6 +230,8 @@ LOOKALIKES = [
     ("a.sh", '# export §=1\necho "export §=1"\necho §=1 >> log.txt\n§=1'),
     ("a.sh", 'cat <<EOF\nexport §=1\nEOF\ngrep "§=1" log\nunset §'),
     ("a.sh", 'usage() { echo "§=1 $0" >&2; }\nsed -i "s/§=1/§=0/" job'),
+    ("a.sh", "cat > notes.md <<EOF\nexport §=1\nEOF\ncat >&2 <<EOF\nexport §=1\nEOF"),
+    ("a.sh", 'cat > /dev/tty <<EOF\nexport §=1\nEOF\ncat > "$LOG" <<EOF\nexport §=1\nEOF'),
     ("a.yaml", "# §: 1\ndescription: §=1 pytest\nname: export §=1"),
     ("a.yaml", "body:\n  - attributes:\n      value: Try §=1 first"),
     ("a.ipynb", '{"cells": [{"cell_type": "code", "source": [], "outputs": ["env: §=1"]}]}'),
@@ -269,6 +277,9 @@ def test_what_sets_nothing_stays_silent(name, text):
     [
         ("a.py", 'options = {"%s": %s}'),
         ("a.yaml", "anything: {%s: %s}"),
+        ("a.py", 'builder.config("spark.executorEnv.%s", %s)'),
+        ("a.py", 'options = {"spark.executorEnv.%s": %s}'),
+        ("a.yaml", "docker_env_%s: %s"),
         ("a.json", '{"%s": %s}'),
         ("Makefile", "export %s := %s"),
     ],
@@ -282,6 +293,11 @@ def test_an_unsure_place_is_judged_only_where_the_mistake_is_plain(name, text):
     assert rules(MYTH, '"1"') == rules("CUDA_PAH", '"a"') == ["unknown-variable"]
     assert rules("NUMBA_OPT", '"9"') == ["invalid-value"]
     assert rules("NUMBA_OPT", '"the level to use"') == rules("NUMBA_OPT", '"LEVEL"') == []
+
+
+def test_a_word_that_numba_would_misread_is_found_on_its_way_to_spark():
+    write('builder.config("spark.executorEnv.NUMBA_DISABLE_JIT", "true")', "a.py")
+    assert [each["rule"] for each in findings(".")] == ["misread-value"]
 
 
 def test_a_file_that_was_not_understood_is_not_counted_as_checked():

@@ -16,7 +16,11 @@ from numbaconf.loaders.text import TextFile
 _REACH = 300  # How far to look on either side of a name.
 
 _MENTION = re.compile(NAME)
-_FORWARDS = re.compile(r"(APPTAINER|SINGULARITY)ENV_\Z")  # To a container, without this prefix.
+# What passes a variable on to a container or a worker, which gets it without this prefix.
+_PREFIX = r"(?:APPTAINER|SINGULARITY)ENV_|(?i:docker_env_)"
+_FORWARDS = re.compile(rf"(?:{_PREFIX})\Z")
+# A key that holds a variable's name. The dotted form is Spark's and Dask's.
+FORWARDING_KEY = re.compile(rf"(?:{_PREFIX}|[\w.-]*\.\w{{0,20}}[Ee]nv(?:iron)?\.)({NAME})")
 _PROFILE_OPTION = re.compile(
     r"(?:--numba-profile|\b(?:numbaconf|config) (?:run|export|get|show|validate|doctor|watch)\b"
     r"(?:(?! -- |--config)[^\n;&|]){0,200}? --profile)"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from numbaconf.loaders.assignment import NAME, Assignment, Garbled, literal, unsure
 from numbaconf.loaders.formats.shell import load_shell
 from numbaconf.loaders.formats.tox_and_pytest import load_ini
-from numbaconf.loaders.shapes import load_shapes
+from numbaconf.loaders.shapes import FORWARDING_KEY, load_shapes
 from numbaconf.loaders.snippets import embedded
 from numbaconf.loaders.text import TextFile, quoted_like
 
@@ -103,6 +103,8 @@ def _in_branch(branch: Branch, holds: _Holds, file: TextFile) -> Iterator[Assign
             inner = _fields(child)
             default = inner.get("default", child) if is_sure else child  # As Poe has it.
             yield _variable(key, inner.get("value", default), is_sure, file)
+        elif key and (forwarded := FORWARDING_KEY.fullmatch(key.text or "")):
+            yield _variable(key._replace(text=forwarded[1]), child, False, file)
 
 
 def _variable(

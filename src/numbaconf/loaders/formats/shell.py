@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from numbaconf.findings import Impact, Rule
 from numbaconf.loaders.assignment import NAME, Assignment, Form, Garbled, literal, unsure
-from numbaconf.loaders.format import Format
+from numbaconf.loaders.format import Format, format_by_name
 from numbaconf.loaders.shapes import load_shapes, writes_a_script
 from numbaconf.loaders.snippets import embedded
 from numbaconf.loaders.text import TextFile, refusal
@@ -38,6 +38,7 @@ _EXPORT = re.compile(rf"{_STATEMENT}export +((?:\\\n|[^\n;&|#])*)", re.M)
 _GAP = re.compile(r"(?:[ \t]|\\\n)*+")
 _LINE_END = re.compile(r"[\n#]|\\[ \t]+[\n#]")  # A space after a backslash undoes it.
 _DIRECTIVE = re.compile(r"""#SBATCH\s[^#]*?--export[= ] *((?:"[^"]*"|'[^']*'|\S)+)""")
+_WRITTEN_FILE = re.compile(r"""(?:>|\btee(?: -a)? ) *["']?(?!/dev/)(?:\S*/)?([\w.-]+)["']?(?!\S)""")
 
 # The options by which launchers pass variables on.
 _OPTIONS = {
@@ -100,7 +101,7 @@ class _Script:
                 case "command":
                     yield from self.command(node, children, output)
                 case "heredoc_body" if re.search(r"\bcat\b", output):
-                    if not writes_a_script(output):
+                    if not (writes_a_script(output) or _writes_a_scanned_file(output)):
                         self.explain(*node.byte_range)
                 case "declaration_command" if self.exports(children):
                     yield from filter(None, (self.given(*each.byte_range) for each in children))
@@ -205,6 +206,11 @@ class _Script:
     def typed(self, node: Node) -> str:
         """The start of a word, which is all that tells what it is."""
         return self.text[node.start_byte : min(node.end_byte, node.start_byte + 200)]
+
+
+def _writes_a_scanned_file(redirection: str) -> bool:
+    """Whether output goes to a file that the scan would read, such as a systemd unit."""
+    return any(format_by_name(name) for name in _WRITTEN_FILE.findall(redirection))
 
 
 def _items(is_list: bool, is_slurm: bool, expands: bool, word: TextFile) -> Iterator[Assignment]:

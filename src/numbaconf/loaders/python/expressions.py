@@ -18,7 +18,7 @@ from numbaconf.loaders.python.scope import (
     spelt,
     text_of,
 )
-from numbaconf.loaders.shapes import load_shapes
+from numbaconf.loaders.shapes import FORWARDING_KEY, load_shapes
 from numbaconf.loaders.text import TextFile, quoted_like
 from numbaconf.schema.kinds import as_written
 from numbaconf.schema.modules import PREFIX
@@ -43,6 +43,7 @@ _TAKES_PROSE = re.compile(
     r"|assert\w*|\w+(Error|Exception|Warning)|compile|search|match|sub|(starts|ends)with"
 )
 _SETTER = re.compile(r"(?i)(?!.*(get|read|del|pop|unset)).*(set|put|override|add|with|temp).*env.*")
+_STORES = re.compile(r"conf|set|put")  # The second argument of a `get` is only a default.
 _OVERRIDE_CONFIG = re.compile(r"numba\.[\w.]*\.override_config")  # From Numba's own test support.
 _DEVICE_QUERY = re.compile(
     r"(torch|numba|numba_cuda_mlir)\.cuda\.(is_available|init|detect|list_devices|current_context"
@@ -52,7 +53,6 @@ _DEVICE_QUERY = re.compile(
 )
 _LOOKUPS = ("os.getenv", "os.environ.get")
 _NAME = re.compile(NAME)
-_NESTED_KEY = re.compile(rf"[\w.-]*\.\w{{0,20}}[Ee]nv(?:iron)?\.({NAME})")  # As in Spark and Dask.
 
 _Pairs = list[tuple[ast.expr | None, ast.expr]]
 _Children = Iterable[tuple[ast.AST, Environment | None]]  # Each with the environment it goes to.
@@ -155,6 +155,9 @@ class Expressions:
             elif _is_name(key):
                 self.variable(key, value, within)
                 yield value, None
+            elif forwarded := self._forwarded(key, value):
+                self.found.append(forwarded)
+                yield value, None
             elif not HOLDS_PROSE.fullmatch(spelt(key)):
                 self.variable(key, value, within)
                 yield key, None
@@ -183,6 +186,9 @@ class Expressions:
         elif method != "dict":
             within = None
         match arguments:
+            case [key, value] if _STORES.match(method) and (found := self._forwarded(key, value)):
+                self.found.append(found)
+                arguments = [value]
             case [key, value, *_] if within or method == "setdefault":
                 self.variable(key, value, within)
             case [owner, ast.Constant(str(name)) as key, value] if method in ("setattr", "object"):
@@ -226,10 +232,18 @@ class Expressions:
                 name_at = self.span(each)[0] + 1
                 self.found.append(unsure(PROFILE_VARIABLE, text_of(each), self.file, name_at))
 
+    def _forwarded(self, key: ast.expr, value: ast.expr | None = None) -> Assignment | None:
+        """The variable that a key such as `spark.executorEnv.NAME` passes on, if it is one."""
+        if not (match := FORWARDING_KEY.fullmatch(text_of(key) or "")):
+            return None
+        start, end = self.span(key)
+        name_at = max(start, self.file.text.find(match[1], start, end))
+        return unsure(match[1], text_of(value) if value else None, self.file, name_at)
+
     def _command(self, string: ast.expr) -> None:
         start, end = self.span(string)
-        if nested := _NESTED_KEY.fullmatch(text_of(string) or ""):
-            self.found.append(unsure(nested[1], None, self.file, end - 1 - len(nested[1])))
+        if forwarded := self._forwarded(string):
+            self.found.append(forwarded)
         elif any(self.file.text.find(mark, start, end) > 0 for mark in ("=", "-profile")):
             self.found += load_shapes(self.file, start, end)
 
