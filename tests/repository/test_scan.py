@@ -22,6 +22,9 @@ from support import (
     write,
 )
 
+from numbaconf.checks.registry import all_rules
+from numbaconf.cli.report import print_sarif
+
 BAD = "export NUMBA_OPT=9\n"
 
 
@@ -123,6 +126,16 @@ def test_sarif():
     )
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == f"a%20b/{FILE}"
     assert result["message"]["text"].startswith("'\\[a\\](b){{0}}'")
+
+
+def test_sarif_describes_every_rule_as_github_requires(capsys):
+    print_sarif([rule.found("message", "help") for rule in all_rules().values()])
+    rules = json.loads(capsys.readouterr().out)["runs"][0]["tool"]["driver"]["rules"]
+    assert len(rules) == len(all_rules())
+    for rule in rules:
+        short, full = rule["shortDescription"]["text"], rule["fullDescription"]["text"]
+        assert 0 < len(short) <= len(full) <= 1000
+        assert rule["help"]["text"]
 
 
 @needs_sh

@@ -16,6 +16,7 @@ from numbaconf.findings import (
     RULES,
     ConfigError,
     Finding,
+    Rule,
     place_of,
     printable,
     short_path,
@@ -104,10 +105,7 @@ def print_github(findings: Iterable[Finding]) -> None:
 
 def print_sarif(findings: Sequence[Finding]) -> None:
     used = [RULES[name] for name in sorted({each.rule for each in findings})]
-    descriptors = [
-        {"id": rule.name, "shortDescription": {"text": rule.why}, "help": {"text": rule.fix}}
-        for rule in used
-    ]
+    descriptors = list(map(_sarif_rule, used))
     run = {
         "tool": {
             "driver": {"name": "numbaconf", "version": version("numbaconf"), "rules": descriptors}
@@ -117,6 +115,16 @@ def print_sarif(findings: Sequence[Finding]) -> None:
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     click.echo(json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2))
+
+
+def _sarif_rule(rule: Rule) -> dict[str, Any]:
+    """Describe a rule with the four properties that GitHub requires."""
+    return {
+        "id": rule.name,
+        "shortDescription": {"text": "".join(rule.why.partition(". ")[:2]).rstrip()},
+        "fullDescription": {"text": rule.why},
+        "help": {"text": rule.fix},
+    }
 
 
 def _sarif_result(finding: Finding) -> dict[str, Any]:
