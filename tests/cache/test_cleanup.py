@@ -94,6 +94,27 @@ def test_clear_asks_and_deletes_only_cache_files_where_the_configuration_caches(
     assert kept - left() == {Path(names[3]).absolute()}
 
 
+@pytest.mark.parametrize("named", ["site", "site/gone"])
+def test_clear_removes_the_folders_of_an_uninstalled_package(named):
+    for package in ("gone", "gone/sub", "live", "data"):
+        aged(f"site/{package}/__pycache__/m.f-1.py311.nbi", 0)
+    write("", "site/live/m.py")
+    Path("site/data/empty").mkdir()
+    config("cache", "clear", "--yes", named)
+    assert sorted(os.listdir("site")) == ["data", "live"]
+    assert Path("site/live/__pycache__").is_dir()
+    assert Path("site/data/empty").is_dir()
+
+
+def test_clear_removes_neither_the_working_folder_nor_one_above_those_named(monkeypatch):
+    for top in ("a", "b"):
+        aged(f"{top}/gone/__pycache__/m.f-1.py311.nbi", 0)
+    config("cache", "clear", "--yes", "a/gone")
+    monkeypatch.chdir("b")
+    config("cache", "clear", "--yes", ".")
+    assert os.listdir("../a") == os.listdir("../b") == []
+
+
 def test_clear_finds_what_numba_really_writes():
     write("import numba\n@numba.njit(cache=True)\ndef f(): return 1\nf()", "lib.py")
     python("import lib")

@@ -153,7 +153,7 @@ def prune(paths: tuple[Path, ...], seconds: int, yes: bool, **selection: Any) ->
     config = configuration(None, selection)
     max_size = config.values[_MAX_SIZE]
     contents = cache_files.without_layers(_contents(config, paths), config)
-    _delete(cache_files.prunable(contents, seconds, max_size), yes)
+    _delete(cache_files.prunable(contents, seconds, max_size), paths, yes)
 
 
 @cache.command()
@@ -163,7 +163,7 @@ def clear(paths: tuple[Path, ...], yes: bool, **selection: Any) -> None:
     """Delete every cache file of ours, Numba's and its CUDA packages', or those under PATHS."""
     config = configuration(None, selection)
     contents = cache_files.without_layers(_contents(config, paths), config)
-    _delete([*contents.ours, *contents.numbas], yes)
+    _delete([*contents.ours, *contents.numbas], paths, yes)
     remote.forget(options_for(config).store)
 
 
@@ -171,7 +171,7 @@ def _contents(config: Config, paths: tuple[Path, ...]) -> cache_files.Contents:
     return cache_files.contents_under(paths) if paths else cache_files.contents_for(config)
 
 
-def _delete(files: list[File], yes: bool) -> None:
+def _delete(files: list[File], paths: tuple[Path, ...], yes: bool) -> None:
     if not files:
         click.echo("There is nothing to delete.")
         return
@@ -179,6 +179,7 @@ def _delete(files: list[File], yes: bool) -> None:
         place = os.path.commonpath([file.path.parent for file in files])
         click.confirm(printable(f"Delete {_amount(files)}, under {place}?"), abort=True)
     errors = cache_files.delete(files)
+    cache_files.remove_emptied_packages(files, paths)
     click.echo(f"Deleted {_amount([file for file in files if not file.path.exists()])}.")
     if errors:
         note(f"error: {counted(len(errors), 'file')} could not be deleted: {errors[0]}")

@@ -150,6 +150,23 @@ def delete(files: list[File]) -> list[OSError]:
     return errors
 
 
+def remove_emptied_packages(deleted: Iterable[File], tops: Iterable[Path]) -> None:
+    """Remove each `__pycache__` that was emptied, and the folders above it that this empties.
+
+    Python imports an empty folder as a package. Nothing above `tops` is removed.
+    """
+    limits, here = {top.resolve() for top in tops}, Path.cwd().resolve()
+    for cache in {file.path.parent for file in deleted}:
+        # Beside a module, Numba may be about to write there.
+        if cache.name != "__pycache__" or any(cache.parent.glob("*.py")):
+            continue
+        with suppress(OSError):  # At the first folder that holds something.
+            for folder in (cache, *cache.parents):
+                if folder == here or limits.isdisjoint((folder, *folder.parents)):
+                    break
+                folder.rmdir()
+
+
 def _is_cache(name: str) -> bool:
     return bool(FILE_NAME.fullmatch(name) or _NUMBAS_FILE.fullmatch(name))
 
