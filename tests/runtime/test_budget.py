@@ -48,6 +48,40 @@ def test_what_is_written_or_set_wins_over_the_share(node):
     assert counts(PYTEST_XDIST_WORKER_COUNT="2") == (8, None, None)
 
 
+def granting(cores, names):
+    return {f"{name}_THREADS": str(cores) for name in names.split()}
+
+
+SNAKEMAKE = {"TEMPDIR": "tmp"} | granting(
+    8, "OMP_NUM GOTO_NUM OPENBLAS_NUM MKL_NUM VECLIB_MAXIMUM NUMEXPR_NUM"
+)
+HTCONDOR = {"_CONDOR_SLOT": "slot1"} | granting(8, "OMP_NUM OPENBLAS_NUM MKL_NUM")
+PBS = {"PBS_JOBID": "1.a", "NCPUS": "8"} | granting(8, "OMP_NUM")
+
+
+@pytest.mark.parametrize("job", [SNAKEMAKE, HTCONDOR, PBS])
+def test_a_launchers_own_counts_are_a_grant_that_the_file_divides(node, job):
+    write("threads: {workers: 2, blas: 1}")
+    assert counts(**job) == (8, 1, 8)
+    assert counts(**job | {"OPENBLAS_NUM_THREADS": "3"})[1] == 3  # Not the grant, so the user's.
+    write("threads: {total: auto}")
+    assert counts(**job, PYTEST_XDIST_WORKER_COUNT="2") == (4, 4, 4)
+    write("threads: {total: 16}")
+    assert counts(**job) == (16, 8, 8)
+
+
+def test_a_pools_workers_divide_a_launchers_grant():
+    write("threads: {total: 8, workers: 2, blas: 1}")
+    code = """
+import multiprocessing, os, numba
+def report(): print(*pools(), os.environ["OMP_NUM_THREADS"], os.environ["MKL_NUM_THREADS"])
+if __name__ == "__main__":
+    multiprocessing.Process(target=report).start()
+"""
+    write(POOLS + code, "job.py")
+    assert run(sys.executable, "job.py", env=os.environ | SNAKEMAKE).stdout == "4 1 4 1\n"
+
+
 def test_openblas_older_variable_is_the_users_too():
     write("threads: {blas: 2}")
     code = f"{POOLS}\nimport numba\nprint(pools()[1])"

@@ -65,7 +65,10 @@ def budget(
     pools: dict[str, int] = {}
     for name in (OPENMP, BLAS):
         binding = bindings[name] = counted(name, share.threads, why)
-        theirs = {} if name in sources.in_code else _users_counts(name, written, sources.environ)
+        # A launcher's own count is a ceiling: the budget may divide it, but not exceed it.
+        divided = {each for each, grant in share.job.pool_grants.items() if grant >= binding.value}
+        users = {each: text for each, text in sources.environ.items() if each not in divided}
+        theirs = {} if name in sources.in_code else _users_counts(name, written, users)
         pools |= {
             variable: theirs.get(variable, binding.value) for variable in POOL_VARIABLES[name]
         }

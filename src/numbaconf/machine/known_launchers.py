@@ -47,6 +47,7 @@ class Launcher(NamedTuple):
     reads: tuple[str, ...] = ()  # The variables that its functions look at.
     # It is known only by looking inside a process, so a child must be told what was found.
     is_inside: bool = False
+    sets: tuple[str, ...] = ()  # The pools' variables that it sets to the cores that it grants.
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -226,6 +227,9 @@ def _text_of(path: str | None) -> str:
     return ""
 
 
+_OPENMP = ("OMP_NUM_THREADS",)
+_OPENMP_AND_BLAS = (*_OPENMP, "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
 LAUNCHERS = (
     # MPI comes before Slurm, whose one task on a node may be only the proxy that starts the ranks.
     Launcher("Open MPI", "mpirun, as run", processes="OMPI_COMM_WORLD_LOCAL_SIZE"),
@@ -248,6 +252,7 @@ LAUNCHERS = (
         "OpenPBS's src/resmom/start_exec.c",
         cores_per_rank=_pbs_threads,
         reads=("NCPUS", "PBS_JOBID", "PBS_NODEFILE"),
+        sets=_OPENMP,
     ),
     Launcher(
         "Torque",
@@ -272,6 +277,7 @@ LAUNCHERS = (
         "Its users' manual, on the environment of a running job",
         cores=_htcondor_cpus,
         reads=("_CONDOR_MACHINE_AD", "_CONDOR_SLOT", "_CONDOR_SCRATCH_DIR", "CUBACORES"),
+        sets=_OPENMP_AND_BLAS,
     ),
     Launcher(
         "Snakemake",
@@ -279,8 +285,15 @@ LAUNCHERS = (
         cores=_snakemake_threads,
         reads=("GOTO_NUM_THREADS", "NUMEXPR_NUM_THREADS", "TEMPDIR"),
         is_inside=True,
+        sets=(*_OPENMP_AND_BLAS, "GOTO_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
     ),
-    Launcher("Ray", "ray/_private/utils.py, on OMP_NUM_THREADS", cores=_ray_cpus, is_inside=True),
+    Launcher(
+        "Ray",
+        "ray/_private/utils.py, on OMP_NUM_THREADS",
+        cores=_ray_cpus,
+        is_inside=True,
+        sets=_OPENMP,
+    ),
     Launcher("PYTHON_CPU_COUNT", "Python's manual, on os.cpu_count", cores="PYTHON_CPU_COUNT"),
     Launcher(
         "torchrun",

@@ -25,6 +25,7 @@ class Job(NamedTuple):
     workers: Mapping[str, int]  # By launcher. Each process of one runs all those of the next.
     own_cores: int | None  # Where the launcher has already bound this process to fewer.
     for_children: Mapping[str, int]  # What they could not find out for themselves.
+    pool_grants: Mapping[str, int]  # The pools' variables that only repeat a launcher's grant.
 
     @property
     def cores(self) -> int:
@@ -62,15 +63,18 @@ def find_job(environ: Environ, from_parent: Mapping[str, int] | None = None) -> 
     may_be_bound = any(n > 1 for level, (_, n) in levels.items() if level is not Level.SERVER)
     whole = max(own, _launchers_affinity()) if may_be_bound else own
     limits: dict[str, float] = {}
+    pool_grants: dict[str, int] = {}
     for launcher in LAUNCHERS:
         per_rank = answer(launcher, launcher.cores_per_rank) or 0
         if granted := [*filter(None, (answer(launcher, launcher.cores), per_rank * ranks))]:
             limits[launcher.name] = min(granted)
+            grant = per_rank or min(granted)
+            pool_grants |= {name: grant for name in launcher.sets if ask(name, environ) == grant}
     if quota := cgroup_quota():
         limits["a cgroup quota"] = quota
     limits["CPU affinity"] = whole
     workers = {name: count for name, count in levels.values() if count > 1}
-    return Job(limits, workers, own if own < whole else None, for_children)
+    return Job(limits, workers, own if own < whole else None, for_children, pool_grants)
 
 
 def grants(environ: Environ) -> dict[str, int]:
