@@ -32,19 +32,36 @@ def survivors():
     return [p for p in processes if str(p.pid) in pids and p.info["status"] != "zombie"]
 
 
+def hear_signals():
+    """Undo what `nohup` or `&` did to the suite, since a child inherits an ignored signal."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @pytest.fixture
 def start(project, monkeypatch):
     """Starts a command of ours, and waits until its program is ready."""
     monkeypatch.setenv("TMPDIR", str(project))
 
     def start(*command, **options):
-        process = subprocess.Popen(command, start_new_session=True, **options)
+        process = subprocess.Popen(
+            command, start_new_session=True, preexec_fn=hear_signals, **options
+        )
         eventually(Path("ready").exists)
         return process
 
     yield start
     for each in survivors():
         each.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_command_hears_a_signal_that_the_suite_ignores(start, request, number):
+    before = signal.signal(number, signal.SIG_IGN)
+    request.addfinalizer(lambda: signal.signal(number, before))
+    process = start("sh", "-c", "echo $$ > pids; touch ready; exec sleep 100")
+    process.send_signal(number)
+    assert process.wait(30) == -number
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
