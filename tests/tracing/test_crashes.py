@@ -72,6 +72,45 @@ def test_each_signal_has_its_next_step(project, returncode, step):
     assert [step in each for each in steps] == ([True] if step else [])
 
 
+def test_an_error_under_disable_jit_is_not_answered_with_disable_jit():
+    code = """
+        import os
+        os.environ["NUMBA_DISABLE_JIT"] = "1"
+        import numba, numpy
+        from numba.np.unsafe.ndarray import to_fixed_tuple
+        numba.njit(lambda values: to_fixed_tuple(values, 2))(numpy.zeros(2))
+    """
+    [finding] = trace(code, status=1)["findings"]
+    assert finding["rule"] == "numba-error"
+    assert "disable_jit: false" in finding["help"]
+    assert "disable_jit: true" not in finding["help"]
+
+
+@pytest.mark.parametrize(
+    ("in_force", "step"),
+    [
+        ("", "debuginfo: true, opt: '0' and cache: {mode: off}, or with disable_jit: true"),
+        ("boundscheck opt cache", "compiled code, run it again with debuginfo: true, or with"),
+        ("boundscheck debuginfo opt cache", "run it again with disable_jit: true"),
+        ("disable_jit", "the JIT is off"),
+    ],
+)
+def test_the_step_after_a_crash_leaves_out_what_is_in_force(project, in_force, step):
+    events = read_events(project)
+    events["process"].append({"pid": 1, "numba": "0.68.0", "debugging": in_force.split()})
+    [finding] = crashes_in(Run(Ending(0xC0000005, 1), events))
+    assert step in finding.help
+    assert not any(f"{key}:" in finding.help for key in in_force.split())
+
+
+@thorough
+def test_the_aids_in_force_are_read_from_the_process_that_crashes():
+    write("boundscheck: true\ndebuginfo: true\nopt: '0'\ncache: {mode: off}")
+    code = "import numba, ctypes\nctypes.string_at(8)"
+    [finding] = trace(code, status=0xC0000005 if IS_WINDOWS else 139)["findings"]
+    assert finding["help"].endswith("run it again with disable_jit: true")
+
+
 @pytest.mark.parametrize(
     ("code", "rule", "line", "step"),
     [

@@ -9,7 +9,12 @@ from pathlib import Path
 import pytest
 from support import IS_WINDOWS, OPENMP, PYTHONS, needs_fork, run, thorough, write
 
+import numbaconf
 from numbaconf.machine.cores import default_threads
+from numbaconf.tracing.findings import findings_in
+from numbaconf.tracing.log import read_events
+from numbaconf.tracing.run import Run
+from numbaconf.tracing.supervised import Ending
 
 TRACE = [sys.executable, "-m", "numbaconf", "trace"]
 HEAD = "import multiprocessing, os, sys, time\nimport numba, numpy\n"
@@ -310,3 +315,22 @@ def test_busy_blas_threads_are_seen_without_proc():
         psutil.Process.threads = lambda process: [busy] * {cores + 1}  # As on macOS or Windows.
     """
     assert found(trace(code)) == {("too-many-threads", None)}
+
+
+@pytest.mark.parametrize(
+    ("processes", "threads", "cure"),
+    [
+        (2, {"numba": 4}, "{workers: 2}"),
+        (1, {"numba": 4, "openblas": 4}, "{blas: 1, openmp: 1}"),
+        (1, {"numba": 8}, "{total: auto}"),
+    ],
+)
+def test_a_budget_that_the_file_has_is_not_advised_again(project, processes, threads, cure):
+    events = read_events(project)
+    facts = {"numba": "0.68.0", "configured": True, "layer": "omp", "threads": threads}
+    facts |= {"parent": None, "started": 0, "last_seen": 1, "busy_threads": 8, "launch_line": None}
+    events["process"] += ({"pid": pid, **facts} for pid in range(processes))
+    for text, is_advised in (("", True), (f"threads: {cure}", False)):
+        write(text)
+        [finding] = findings_in(Run(Ending(0, 1), events), numbaconf.load(), 4)
+        assert (cure in finding.help) == is_advised

@@ -9,9 +9,17 @@ from numbaconf.findings import Finding
 from numbaconf.tracing.log import Event, Line
 from numbaconf.tracing.run import Run, place_at
 
-_FIND_THE_LINE = (
-    "if that was in compiled code, which does not check its indices, run it again with "
-    "boundscheck: true, debuginfo: true, opt: '0' and cache: {mode: off}, or with disable_jit: true"
+_FIND_THE_LINE = "if that was in compiled code{unchecked}, run it again with {aids}"
+_AIDS = {
+    "boundscheck": "boundscheck: true",
+    "debuginfo": "debuginfo: true",
+    "opt": "opt: '0'",
+    "cache": "cache: {mode: off}",
+}
+_SIGNAL_WITHOUT_JIT = "the JIT is off, so look for a C library or a C callback that the code calls"
+_ERROR_WITHOUT_JIT = (
+    "the JIT is off, and some of Numba's functions, such as to_fixed_tuple, work only in compiled "
+    "code; run this part with disable_jit: false"
 )
 # What to try next, for each signal.
 _AFTER_SIGNAL = {
@@ -80,7 +88,7 @@ def crashes_in(run: Run) -> Iterator[Finding]:
         yield _refused_count(message, event["line"])
     for event in run.events["error"]:
         if not event["text"].startswith(_BAD_COUNT):
-            yield _numbas_error(event)
+            yield _numbas_error(event, _aids_in_force(run, event["pid"]))
         elif not refused:  # The call was made in compiled code, where we cannot see it.
             yield _refused_count(f"set_num_threads raised: {event['text']}", event["line"])
 
@@ -113,21 +121,43 @@ def _signals(run: Run) -> Iterator[Finding]:
         crashes.append((ended_by, None))
     for name, line in crashes:
         message = f"{'the program' if name == ended_by else 'a process'} died of {name}"
-        help = _AFTER_SIGNAL.get(name, _SENT_FROM_OUTSIDE)
+        help = _after_signal(name, _aids_in_force(run))
         if name == "SIGABRT" and any(each["layer"] == "workqueue" for each in run.processes):
             help = _AFTER_WORKQUEUE + help
         where = " while this line ran" if line else ""
         yield FATAL_SIGNAL.found(message + where, help, None, place_at(line))
 
 
+def _aids_in_force(run: Run, pid: int | None = None) -> set[str]:
+    """Find the debugging aids that one process ran with, or else all that imported Numba."""
+    chosen = (each for each in run.processes if each["numba"] and pid in (None, each["pid"]))
+    aids = [set(each["debugging"]) for each in chosen]
+    return set.intersection(*aids) if aids else set()
+
+
+def _after_signal(name: str, in_force: set[str]) -> str:
+    """Give the next step after a signal, without the aids that are in force already."""
+    step = _AFTER_SIGNAL.get(name, _SENT_FROM_OUTSIDE)
+    if "disable_jit" in in_force and (step == _FIND_THE_LINE or "disable_jit" in step):
+        return _SIGNAL_WITHOUT_JIT
+    missing = [text for key, text in _AIDS.items() if key not in in_force]
+    listed = " and ".join(filter(None, (", ".join(missing[:-1]), *missing[-1:])))
+    return step.format(
+        unchecked="" if "boundscheck" in in_force else ", which does not check its indices",
+        aids=f"{listed}, or with disable_jit: true" if listed else "disable_jit: true",
+    )
+
+
 def _refused_count(message: str, line: Line) -> Finding:
     return REFUSED_THREAD_COUNT.found(message, _KEEP_IN_POOL, "NUMBA_NUM_THREADS", place_at(line))
 
 
-def _numbas_error(event: Event) -> Finding:
+def _numbas_error(event: Event, in_force: set[str]) -> Finding:
     """Make a finding of an uncaught error, from its first telling line."""
     lines = re.sub(r"\x1b\[[\d;]*m", "", event["text"]).splitlines()  # Numba colours its messages.
     gist = next((each for each in lines if each.strip() and not each.startswith("Failed in")), "")
     error = f"{event['type']}: {gist.strip()[:200]}"
     help = next(step for pattern, step in _AFTER_ERROR.items() if re.search(pattern, error))
+    if "disable_jit" in in_force and "disable_jit" in help:
+        help = _ERROR_WITHOUT_JIT
     return NUMBA_ERROR.found(f"Numba raised {error}", help, None, place_at(event["line"]))

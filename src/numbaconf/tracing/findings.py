@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from numbaconf.checks.bindings import value_of
 from numbaconf.checks.cures import cure_for, obstacle_in
 from numbaconf.checks.host.threads import TOO_MANY_THREADS
 from numbaconf.checks.names import LATE_ASSIGNMENT
@@ -22,7 +23,8 @@ from numbaconf.config.sources import FILE, Sources
 from numbaconf.findings import Finding, quoted
 from numbaconf.schema.kinds import nearest
 from numbaconf.schema.modules import is_option, split
-from numbaconf.schema.own_fields import POOLS
+from numbaconf.schema.numba_kinds import AUTO
+from numbaconf.schema.own_fields import BLAS, OPENMP, POOLS, TOTAL, WORKERS
 from numbaconf.schema.registry import SETTINGS, key_of
 from numbaconf.tracing.crashes import crashes_in
 from numbaconf.tracing.log import Event
@@ -38,8 +40,8 @@ def findings_in(run: Run, config: Config, cores: int) -> list[Finding]:
     settings = (*unapplied, *_late_settings(run), *_undone_settings(run, config))
     settings += () if unapplied else tuple(_unmatched_modules(run, config))
     # Where the file has the cure and did not apply, that is the only thing to say.
-    crowded = () if unapplied and config.share else _too_many_threads(run, cores)
-    uncached = () if unapplied and config.values[_CACHE_MODE] == "all" else _uncached_code(run)
+    crowded = () if unapplied and config.share else _too_many_threads(run, config, cores)
+    uncached = () if config.values[_CACHE_MODE] == "all" else _uncached_code(run)
     speed = (*crowded, *_limited_openmp(run), *uncached, *_uncacheable_code(run))
     return list(dict.fromkeys((*crashes_in(run), *settings, *_unsafe_forks(run), *speed)))
 
@@ -162,7 +164,7 @@ def _limited_openmp(run: Run) -> Iterator[Finding]:
         yield LIMITED_OPENMP.found(message, help, "NUMBA_THREADING_LAYER", place_at(event["line"]))
 
 
-def _too_many_threads(run: Run, cores: int) -> Iterator[Finding]:
+def _too_many_threads(run: Run, config: Config, cores: int) -> Iterator[Finding]:
     """Report the run's busiest moment, if more threads were working then than there are cores."""
     crowds = _simultaneous(run.processes)
     crowd = max(crowds, key=lambda each: sum(map(_competing_threads, each)), default=[])
@@ -171,12 +173,17 @@ def _too_many_threads(run: Run, cores: int) -> Iterator[Finding]:
         return
     if len(crowd) > 1:
         message, cure = f"{len(crowd)} processes ran", f"threads: {{workers: {len(crowd)}}}"
+        is_written = (value_of(config.written, WORKERS) or 1) >= len(crowd)
     elif crowd[0]["layer"] and crowd[0]["threads"].get("numba", 0) <= cores:
         message, cure = "Numba's pool and another library's ran", "threads: {blas: 1, openmp: 1}"
+        is_written = value_of(config.written, BLAS) == value_of(config.written, OPENMP) == 1
     else:
         message, cure = "the program ran", "threads: {total: auto}, with no higher count anywhere"
+        is_written = value_of(config.written, TOTAL) == AUTO
     message += f" {threads} threads on {cores} core{'s' * (cores > 1)}"
     help = f"write {cure}; config tune finds the fastest counts"
+    if is_written:
+        help = "a higher count wins over the budget; look in config show threads, or in the program"
     yield TOO_MANY_THREADS.found(message, help, None, place_at(crowd[0]["launch_line"]))
 
 

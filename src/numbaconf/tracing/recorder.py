@@ -13,7 +13,7 @@ from numbaconf.patching import events
 from numbaconf.patching.exceptions import tolerating
 from numbaconf.runtime.module_keys import describe_options, function_of, names_of
 from numbaconf.runtime.process import Numba
-from numbaconf.schema.own_fields import POOLS
+from numbaconf.schema.own_fields import CACHE_MODE, POOLS
 from numbaconf.schema.registry import SETTINGS
 from numbaconf.startup import HOOK
 from numbaconf.tracing import probes
@@ -92,7 +92,20 @@ class Recorder:
             "last_seen": time.time(),
             "launch_line": self._launch_line,
             "inherited": self._inherited,
+            "debugging": self._debugging() if numba.is_imported else [],
         }
+
+    def _debugging(self) -> list[str]:
+        """List the keys of the debugging aids that are in force, so that no advice repeats them."""
+        attributes, config = self._numba.attributes, self._runtime and self._runtime.config
+        aids = {
+            "disable_jit": attributes.get("DISABLE_JIT"),
+            "boundscheck": attributes.get("BOUNDSCHECK"),
+            "debuginfo": attributes.get("DEBUGINFO_DEFAULT"),
+            "opt": attributes.get("OPT") == 0,
+            "cache": config and config.values[CACHE_MODE] == "off",
+        }
+        return [key for key, is_on in aids.items() if is_on]
 
     def _check_openmp(self) -> None:
         """Write an event if OpenMP may give a parallel loop fewer threads than Numba asks for."""
