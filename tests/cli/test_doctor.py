@@ -63,6 +63,7 @@ def doctor(*arguments, **environ):
         ("", toolkit(12, 5), "newer-toolkit", "12.5"),
         ("cuda: {visible_devices: 3}", {"failures": {"nvidia": "hung"}}, "probe-failed", "hung"),
         ("jit_coverage: 1", {}, "newer-setting", "Numba 0.60"),
+        ("disable_performance_warnings: 1", {}, "surprising-value", "that warning stays"),
     ],
 )
 def test_a_described_machine(text, changes, rule, told):
@@ -81,6 +82,12 @@ def test_what_suits_the_machine_gets_no_finding():
     )
     node = write(json.dumps(NODE | cores(quota=1) | {"cache": READ_ONLY}), "node.json")
     assert findings("--machine", node, "--profile", "a") == []
+
+
+@pytest.mark.parametrize(("value", "numba"), [(1, "0.68.0"), (0, "0.60.0")])
+def test_nothing_is_said_of_a_warning_that_goes_or_is_wanted(value, numba):
+    write(f"disable_performance_warnings: {value}")
+    assert findings("--machine", write(json.dumps(NODE | {"numba": numba}), "node.json")) == []
 
 
 def test_format_version_1_opens_whole():

@@ -206,7 +206,10 @@ class NumbaFields(TopLevelFields):
         stage=Stage.IMPORT,
         attribute=None,
     )
-    disable_performance_warnings: bool = flag("Silence NumbaPerformanceWarning.")
+    disable_performance_warnings: bool = flag(
+        "Silence NumbaPerformanceWarning. Before Numba 0.68, @, np.dot and np.vdot ignore this, "
+        "and still warn of an array that is not contiguous."
+    )
     always_warn_uninit_var: bool = flag("Warn whenever a variable might be used before it is set.")
 
     # Debuggers and profilers
