@@ -70,6 +70,7 @@ def test_a_launchers_own_counts_are_a_grant_that_the_file_divides(node, job):
     assert counts(**job) == (16, 8, 8)
 
 
+@thorough
 def test_a_pools_workers_divide_a_launchers_grant():
     write("threads: {total: 8, workers: 2, blas: 1}")
     code = """
