@@ -12,9 +12,10 @@ from distributed import Client
 
 from numbaconf import startup
 from numbaconf.config.activation import activation
+from numbaconf.config.portable import ABOUT_ONE_HOST
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables
-from numbaconf.dask.plugin import ABOUT_ONE_HOST, ConfigPlugin
+from numbaconf.dask.plugin import ConfigPlugin
 from numbaconf.runtime.config_as_read import as_read, as_running, strays_from
 from numbaconf.runtime.process import Numba
 

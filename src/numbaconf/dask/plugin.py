@@ -15,19 +15,14 @@ from distributed.comm.addressing import get_address_host
 
 from numbaconf.config import exports
 from numbaconf.config.config import Config
-from numbaconf.config.gpu_limit import FROM_PARENT, VISIBLE
-from numbaconf.config.paths import beside, filled_in
+from numbaconf.config.gpu_limit import VISIBLE
+from numbaconf.config.portable import portable, texts_here
 from numbaconf.config.resolve import resolve
 from numbaconf.config.sources import Sources, our_variables, users_environment
 from numbaconf.config.warn import warn_of
 from numbaconf.machine.known_launchers import PEERS
-from numbaconf.schema.cuda_kinds import Unparsed
-from numbaconf.schema.own_fields import TRUST
 from numbaconf.schema.registry import SETTINGS
-from numbaconf.schema.target import Target
 from numbaconf.threads.windows_spawn import workers_variables
-
-ABOUT_ONE_HOST = (VISIBLE, "CUDA_HOME", "CUDA_PATH", TRUST)
 
 
 class ConfigPlugin(NannyPlugin):
@@ -42,22 +37,7 @@ class ConfigPlugin(NannyPlugin):
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
             raise TypeError('pass a Config, such as numbaconf.load(profile="cluster")')
-        # As written, so that each worker works out `auto`, `~` and ${NAME}.
-        inherited = config.sources.environ.keys() - config.sources.in_code.keys()
-        self._texts = {
-            name: binding.origin.text
-            for name, binding in config.written.items()
-            if not (name in ABOUT_ONE_HOST and name in inherited)
-            and (binding.template or not isinstance(binding.value, Unparsed))
-            and name != TRUST
-            and binding.origin.source != FROM_PARENT
-        }
-        self._files = {name: config.written[name].origin.path for name in self._texts}
-        self._templates = {
-            name: binding._replace(value=None, text="")  # The client's own path stays here.
-            for name, binding in config.written.items()
-            if binding.template and name in self._texts
-        }
+        self._settings = portable(config)
 
     @classmethod
     def for_profile(cls, profile: str | Sequence[str]) -> Self:
@@ -72,27 +52,17 @@ class ConfigPlugin(NannyPlugin):
         return cls(config)
 
     def _texts_here(self, variables: Mapping[str, str] = os.environ) -> dict[str, str | None]:
-        """The settings for this host. A relative path stays beside its file, if that is here."""
-        texts = dict(self._texts)
-        for name, template in self._templates.items():
-            if binding := filled_in(name, template, variables, Target.named(None)):
-                texts[name] = binding.text
-            else:
-                del texts[name]
-        for name, file in self._files.items():
-            if file and name in SETTINGS and name in texts and os.path.exists(file):
-                texts[name] = beside(file, SETTINGS[name].kind, texts[name] or "")
-        return texts
+        return texts_here(self._settings, variables)
 
     async def setup(self, nanny: Any) -> None:
         self.teardown(nanny)
         variables = {**os.environ, **nanny.env}
         own = users_environment(variables)[0]
         overrides = self._texts_here(variables)
-        overrides.pop(VISIBLE, None)
+        devices = overrides.pop(VISIBLE, None)
         # These differ from one worker to the next, so they pass for the worker's own.
         plain = {VISIBLE: own.get(VISIBLE), PEERS: str(await _workers_on_host(nanny))}
-        if VISIBLE not in own and (devices := self._texts.get(VISIBLE)) is not None:
+        if VISIBLE not in own and devices is not None:
             plain[VISIBLE] = SETTINGS[VISIBLE].kind.format(SETTINGS[VISIBLE].kind.parse(devices))
         exports.write(plain, own)
         sources = replace(Sources.gather(own, others=variables), overrides=overrides, is_child=True)
