@@ -7,6 +7,7 @@ python3 scripts/test.py --releases all   every release
 python3 scripts/test.py --releases none  only the newest
 python3 scripts/test.py --lowest         with the oldest dependencies that pyproject.toml allows
 python3 scripts/test.py --launchers      also under real servers, MPI and Slurm
+python3 scripts/test.py --spark          also on a local Spark cluster; fetches Java if need be
 python3 scripts/test.py --kernels        also with the real CUDA toolkit, and numba-cuda-mlir
 python3 scripts/test.py --libraries      also with real PyTorch, JAX and CuPy
 python3 scripts/test.py --s3             also with a real S3 server, from conda-forge
@@ -18,6 +19,7 @@ Other arguments go to pytest.
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 import venv
@@ -78,6 +80,18 @@ def install_alone(name, main, packages):
     return str(python_in(environment))
 
 
+def java_for_spark():
+    """Return the variable that leads Spark to a Java, which is fetched if the system has none."""
+    if os.environ.get("JAVA_HOME") or shutil.which("java"):
+        return {}
+    if not (prefix := ROOT / ".systems/java").exists():
+        if not shutil.which("micromamba"):
+            sys.exit("This needs Java 17 or later, or micromamba to fetch it.")
+        create = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "openjdk=17"]
+        subprocess.run(create, check=True)
+    return {"JAVA_HOME": str(prefix / "lib/jvm")}
+
+
 def lowest_pins(environment):
     """Return pip's options that hold each dependency at its lower bound in pyproject.toml."""
     bounds = dict(re.findall(r'"([\w-]+)>=([\d.]+)', (ROOT / "pyproject.toml").read_text()))
@@ -103,6 +117,7 @@ def main():
     parser.add_argument("--coverage", action="store_true", help="also report branch coverage")
     parser.add_argument("--triton", action="store_true", help="also install Triton, which is large")
     parser.add_argument("--launchers", action="store_true", help="also run real launchers")
+    parser.add_argument("--spark", action="store_true", help="also install PySpark, which is large")
     parser.add_argument("--thorough", action="store_true", help="also run the slower tests")
     parser.add_argument("--kernels", action="store_true", help="also install CUDA, which is large")
     parser.add_argument("--pre", action="store_true", help="upgrade to Numba's pre-release, if any")
@@ -135,7 +150,7 @@ def main():
 
     extras = "test" + ",test-triton" * options.triton + ",test-launchers" * options.launchers
     extras += ",test-types" * options.thorough
-    extras += ",s3" * options.s3
+    extras += ",s3" * options.s3 + ",test-spark" * options.spark
     names = [name for name in RELEASES[options.releases] if name >= OLDEST]
     if left_out := sorted({*RELEASES[options.releases]} - {*names}):
         print(f"Numba {', '.join(left_out)} cannot run on this Python, and will not be tested.")
@@ -150,6 +165,8 @@ def main():
     subprocess.run([python, "-m", "compileall", "-q", ROOT / "src"], check=True)
 
     environ = {**os.environ, "TEST_NUMBA_PYTHONS": os.pathsep.join(pythons)}
+    if options.spark:
+        environ |= {"TEST_SPARK": "1", **java_for_spark()}
     if options.kernels:
         toolkit = install_release("toolkit", environment, ["numba-cuda[cu12]"])
         environ["TEST_KERNEL_PYTHON"] = toolkit.partition("=")[2]

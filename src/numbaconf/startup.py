@@ -22,6 +22,13 @@ COMPILERS = ("numba", "numba_cuda_mlir")  # These read the file, so a fault in i
 CUDA_LIBRARIES = ("torch", "cupy", "jax", "triton", "tensorflow", "cuda.bindings", "pycuda")
 ACTIVATING_MODULES = (*COMPILERS, *CUDA_LIBRARIES)
 
+FROM_DRIVER = "NUMBACONF_FROM_DRIVER"  # A Spark worker starts with its configuration in this.
+# By module, our function that patches a package whose workers cannot learn enough by themselves.
+_PARENTS = {
+    "pyspark": ("numbaconf.runtime.spark", "send_to_executors"),
+    "granian.server": ("numbaconf.threads.worker_limits", "tell_granians_workers"),
+}
+
 
 def _load(name: str) -> "ModuleType":
     """`importlib.import_module`, without the cost of importing importlib."""
@@ -152,6 +159,10 @@ def install() -> None:
     if not is_installed():  # Some environments read their .pth files twice.
         for name in ACTIVATING_MODULES:
             HOOK.before_import(name, lambda module: _activate(module.__name__))
+        for name in _PARENTS:  # The process that starts the workers may never import Numba.
+            HOOK.after_import(name, _patch_parent_if_asked)
+        if FROM_DRIVER in os.environ:
+            _load("numbaconf.runtime.spark").receive_from_driver()
         if "NUMBACONF_EXPORTS" in os.environ:  # Under `config run`, only workers may import Numba.
             keep_worker_limits()
         if folder := os.environ.get("NUMBACONF_TRACE"):
@@ -165,11 +176,27 @@ def is_installed() -> bool:
 
 
 def keep_worker_limits() -> None:
-    """Have joblib, Dask and Ray, if they are ever imported, see through our exports."""
+    """Patch the packages that start workers, as each is imported, so that those get their part."""
     limits = "numbaconf.threads.worker_limits"
     HOOK.after_import("joblib._parallel_backends", lambda _: _load(limits).let_joblib_cap())
     HOOK.after_import("distributed.nanny", lambda _: _load(limits).let_dask_cap())
     HOOK.before_import("ray", lambda _: _load(limits).let_ray_cap())
+    for name in _PARENTS:
+        HOOK.after_import(name, _patch_parent)
+
+
+def _patch_parent(module: "ModuleType") -> None:
+    ours, function = _PARENTS[module.__name__]
+    getattr(_load(ours), function)()
+
+
+def _patch_parent_if_asked(module: "ModuleType") -> None:
+    try:
+        is_off = os.environ.get("NUMBACONF_ACTIVATE") == "0"
+        if not is_off and _load("numbaconf.runtime.first_look").may_be_asked():
+            _patch_parent(module)
+    except Exception as error:
+        print(f"numbaconf failed, so {module.__name__} runs without it: {error!r}", file=sys.stderr)
 
 
 def activate_if_late() -> None:

@@ -135,7 +135,12 @@ def test_a_servers_own_count_wins_over_web_concurrency(node, under, monkeypatch)
     assert under("gunicorn.arbiter", app, self=has(num_workers=1)) == 16
     assert under("uvicorn._subprocess", app, config=has(workers=2, should_reload=False)) == 8
     assert under("uvicorn._subprocess", app, config=has(workers=2, should_reload=True)) == 16
+    assert under("gunicorn.arbiter", app, self=has(num_workers=4, cfg=has(dirty_workers=4))) == 2
+    assert under("hypercorn.asyncio.run", app, config=has(workers=2)) == 8
     assert under("celery.bin.worker", app) == 16
+    monkeypatch.setattr("multiprocessing.process._current_process._name", "granian-worker")
+    monkeypatch.setenv("GRANIAN_WORKERS", "2")
+    assert app() == 8
     monkeypatch.setattr("multiprocessing.process._current_process._name", "ForkPoolWorker-1")
     assert under("billiard.pool", app, self=has(_processes=8)) == 2
 
@@ -172,6 +177,17 @@ def test_a_ray_worker_has_its_tasks_cpus(node, monkeypatch, resources, expected)
     assert share() == 16  # The driver.
     monkeypatch.setattr(sys, "argv", ["ray/_private/workers/default_worker.py"])
     assert share() == share(LOCAL_WORLD_SIZE="4") == expected
+
+
+def test_a_spark_worker_has_its_tasks_cpus(node, monkeypatch):
+    write("threads: {total: auto}")
+    assert share(OMP_NUM_THREADS="2") == 16  # The driver.
+    monkeypatch.setenv("PYTHON_WORKER_FACTORY_SECRET", "made-up")
+    assert share(OMP_NUM_THREADS="2") == 2
+    has = types.SimpleNamespace
+    tasks = has(TaskContext=has(get=lambda: has(cpus=lambda: 3)))
+    monkeypatch.setitem(sys.modules, "pyspark.taskcontext", tasks)
+    assert share(OMP_NUM_THREADS="1") == 3
 
 
 def test_ray_finds_no_count_of_the_drivers_in_the_way_of_its_own():

@@ -7,12 +7,12 @@ skips if its launcher is not installed. `total: 12` makes every share distinct o
 import ctypes.util
 import os
 import shutil
-import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from loopback import run_on_loopback
 from support import run, write
 
 pytestmark = pytest.mark.skipif(
@@ -33,8 +33,6 @@ if __name__ == "__main__":
     report()
 """
 WAIT = "for i in $(seq 600); do [ $(wc -l < counts) -ge {} ] && break; sleep 0.1; done"
-# Slurm's resolver wants an address besides 127.0.0.1.
-LOOPBACK = "ip link set lo up; ip address add 127.0.0.2/8 dev lo"
 # OpenBLAS starts no more threads than there are cores, whatever its variable says.
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
 
@@ -52,10 +50,7 @@ def shares(script, *needs):
         if not (shutil.which(each) or find_spec(each)):
             pytest.skip(f"needs {each}")
     write("", "counts")
-    # As the first process of its namespace ends, so do all the others.
-    alone = ["unshare", "--net", "--pid", "--kill-child", "--mount-proc"]
-    alone += ["--map-root-user"] if os.getuid() else []
-    done = run(*alone, "sh", "-c", f"{LOOPBACK}\n{script}", check=False, stdin=subprocess.DEVNULL)
+    done = run_on_loopback(script, check=False)
     counts = [tuple(map(int, line.split())) for line in Path("counts").read_text().splitlines()]
     assert counts, done.stdout + done.stderr
     assert all(blas in (numba, min(numba, CORES)) for numba, blas in counts), counts
@@ -104,6 +99,25 @@ def test_gunicorn(command, first, expected):
     assert shares(f"HOME=$PWD {command} service:app & python get.py", *needs) == [expected]
 
 
+DIRTY = """
+from gunicorn.dirty import DirtyApp
+from job import report
+
+class Model(DirtyApp):
+    def init(self):
+        report()
+
+def app(environ, start): ...
+"""
+
+
+@pytest.mark.parametrize("options", ["", "--preload"])
+def test_gunicorns_second_pool(options):
+    write(DIRTY, "service.py")
+    command = f"gunicorn -w 2 --dirty-workers 4 --dirty-app service:Model {options} service:app"
+    assert shares(f"HOME=$PWD {command} & {WAIT.format(4)}", "gunicorn") == [2] * 4
+
+
 ASGI = """
 import asyncio, job, uvicorn
 {first}
@@ -130,6 +144,64 @@ def test_uvicorn(command, first, expected):
     write(ASGI.format(first=first), "service.py")  # It reports as each worker starts.
     script = f"HOME=$PWD {command} & {WAIT.format(len(expected))}"
     assert shares(script, "uvicorn", "gunicorn") == expected
+
+
+LIFESPAN = """
+import job
+
+async def app(scope, receive, send):
+    job.report()
+    for step in ("startup", "shutdown"):
+        await receive()
+        await send({"type": f"lifespan.{step}.complete"})
+"""
+MAIN = {
+    "hypercorn": """
+        from hypercorn.config import Config
+        from hypercorn.run import run
+        import job
+        job.numba.get_num_threads()
+        if __name__ == "__main__":
+            run(Config.from_mapping(application_path="service:app", workers=2))
+    """,
+    "granian": """
+        from granian import Granian
+        import job
+        job.numba.get_num_threads()
+        if __name__ == "__main__":
+            Granian("service:app", interface="asgi", workers=2).serve()
+    """,
+}
+GRANIAN = "granian --interface asgi service:app"
+
+
+@pytest.mark.parametrize(
+    ("server", "command", "expected"),
+    [
+        ("hypercorn", "WEB_CONCURRENCY=6 hypercorn service:app", [12]),
+        ("hypercorn", "hypercorn service:app --workers 2", [6] * 2),
+        ("hypercorn", "hypercorn service:app --workers 3 -k trio", [4] * 3),
+        ("hypercorn", "config run -- hypercorn service:app --workers 2", [6] * 2),
+        ("hypercorn", "python main.py", [6] * 2),
+        ("granian", f"WEB_CONCURRENCY=6 {GRANIAN}", [12]),
+        ("granian", f"{GRANIAN} --workers 2", [6] * 2),
+        ("granian", f"GRANIAN_WORKERS=6 {GRANIAN} --workers 3", [4] * 3),
+        ("granian", f"mv .numba_config.yaml a; {GRANIAN} --workers 2 --env-files env", [6] * 2),
+        ("granian", "python main.py", [6] * 2),
+    ],
+)
+def test_hypercorn_and_granian(server, command, expected):
+    write(LIFESPAN, "service.py")
+    write(MAIN[server], "main.py")
+    write("NUMBACONF_FILE=a", "env")
+    needs = [server, *["trio"] * ("trio" in command)]
+    assert shares(f"{command} & {WAIT.format(len(expected))}", *needs) == expected
+
+
+def test_granians_new_workers_do_not_count_those_that_they_replace():
+    write(LIFESPAN, "service.py")
+    script = f"{GRANIAN} --workers 2 & {WAIT.format(2)}; kill -HUP $!; {WAIT.format(4)}"
+    assert shares(script, "granian") == [6] * 4
 
 
 TASKS = """
@@ -179,6 +251,20 @@ def test_snakemake(action, threads):
     write("threads: {total: auto}")
     write(f"import sys\nrule all:\n    threads: {threads}\n    {action}\n", "Snakefile")
     assert shares("snakemake --cores 2", "snakemake") == [min(threads, CORES)]
+
+
+def test_a_pool_divides_the_counts_that_snakemake_sets():
+    write("threads: {workers: 2}")
+    code = """
+        import multiprocessing, os, job
+        def report():
+            assert {os.environ[f"{name}_NUM_THREADS"] for name in ("OMP", "MKL")} == {"1"}
+            job.report()
+        multiprocessing.get_context("fork").Process(target=report).start()
+    """
+    write(code, "pool.py")
+    write("rule all:\n    threads: 2\n    shell: 'python pool.py'\n", "Snakefile")
+    assert shares("snakemake --cores 2", "snakemake") == [1]
 
 
 def mpirun(kind):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from numbaconf.machine.own_process import count_on_stack, siblings
 
 PEERS = "NUMBACONF_PEERS"  # We set it ourselves for the workers of Dask and joblib.
+GRANIANS_COUNT = "GRANIAN_WORKERS"  # We set it too, if granian was given its count another way.
 
 Environ = Mapping[str, str]
 # The variable that holds a number, or a function that works it out. `None` means "not under me".
@@ -160,6 +161,16 @@ def _ray_cpus(environ: Environ) -> int | None:
     return max(1, int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)))
 
 
+def _spark_cpus(environ: Environ) -> int | None:
+    """The running task's cores. Before a worker's first task, Spark's count for OpenMP tells."""
+    tasks = sys.modules.get("pyspark.taskcontext")
+    task = tasks.TaskContext.get() if tasks and hasattr(tasks, "TaskContext") else None
+    if task and hasattr(task, "cpus"):  # From Spark 3.4.
+        return int(task.cpus())
+    is_worker = "PYTHON_WORKER_FACTORY_SECRET" in os.environ
+    return ask("OMP_NUM_THREADS", environ) if is_worker else None
+
+
 def _trainers(environ: Environ) -> int | None:
     """LOCAL_WORLD_SIZE, unless it only repeats what another launcher has said.
 
@@ -174,8 +185,12 @@ def _trainers(environ: Environ) -> int | None:
 
 
 def _gunicorn_workers(environ: Environ) -> int | None:
-    """The master counts too, since under --preload it sizes the pools that its workers inherit."""
-    return count_on_stack("gunicorn.arbiter", "self.num_workers")
+    """Its workers of both kinds.
+
+    The master counts too, since under --preload it sizes the pools that its workers inherit.
+    """
+    workers = count_on_stack("gunicorn.arbiter", "self.num_workers")
+    return workers and workers + (count_on_stack("gunicorn.arbiter", "self.cfg.dirty_workers") or 0)
 
 
 def _uvicorn_workers(environ: Environ) -> int | None:
@@ -183,6 +198,18 @@ def _uvicorn_workers(environ: Environ) -> int | None:
         if workers := count_on_stack(module, "config.workers"):
             return 1 if count_on_stack(module, "config.should_reload") else workers
     return None
+
+
+def _hypercorn_workers(environ: Environ) -> int | None:
+    modules = ("hypercorn.asyncio.run", "hypercorn.trio.run", "hypercorn.run")
+    return next(filter(None, (count_on_stack(each, "config.workers") for each in modules)), None)
+
+
+def _granian_workers(environ: Environ) -> int | None:
+    """The variable is missing if only the worker sees a configuration, as with --env-files."""
+    if _process_name() != "granian-worker":
+        return None
+    return ask(GRANIANS_COUNT, os.environ) or siblings()
 
 
 def _celery_children(environ: Environ) -> int | None:
@@ -274,7 +301,7 @@ LAUNCHERS = (
     ),
     Launcher(
         "HTCondor",
-        "Its users' manual, on the environment of a running job",
+        "Its users' manual, and STARTER_NUM_THREADS_ENV_VARS in src/condor_utils/param_info.in",
         cores=_htcondor_cpus,
         reads=("_CONDOR_MACHINE_AD", "_CONDOR_SLOT", "_CONDOR_SCRATCH_DIR", "CUBACORES"),
         sets=_OPENMP_AND_BLAS,
@@ -291,6 +318,13 @@ LAUNCHERS = (
         "Ray",
         "ray/_private/utils.py, on OMP_NUM_THREADS",
         cores=_ray_cpus,
+        is_inside=True,
+        sets=_OPENMP,
+    ),
+    Launcher(
+        "Spark",
+        "pyspark/taskcontext.py, and PythonRunner.scala on OMP_NUM_THREADS",
+        cores=_spark_cpus,
         is_inside=True,
         sets=_OPENMP,
     ),
@@ -317,6 +351,20 @@ LAUNCHERS = (
         is_inside=True,
     ),
     Launcher(
+        "hypercorn",
+        "hypercorn/run.py, and the run.py of each worker class",
+        processes=_hypercorn_workers,
+        level=Level.SERVER,
+        is_inside=True,
+    ),
+    Launcher(
+        "granian",
+        "granian/server/mp.py",
+        processes=_granian_workers,
+        level=Level.SERVER,
+        is_inside=True,
+    ),
+    Launcher(
         "Celery",
         "billiard/pool.py and celery/worker/components.py",
         processes=_celery_children,
@@ -325,7 +373,7 @@ LAUNCHERS = (
     ),
     Launcher(
         "WEB_CONCURRENCY",
-        "The default of --workers in gunicorn and uvicorn, which other servers follow",
+        "The default of --workers in gunicorn and uvicorn",
         processes="WEB_CONCURRENCY",
         level=Level.SERVER,
     ),

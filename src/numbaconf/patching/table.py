@@ -191,6 +191,21 @@ UVICORN_WORKERS = Feature(
     "they may not get their share of the threads",
     Patch("run", "uvicorn.supervisors", "Multiprocess.run"),
 )
+HYPERCORN_WORKERS = Feature(
+    "hypercorn's workers",
+    "they may not get their share of the threads",
+    Patch("run", "hypercorn.run", "_populate"),
+)
+GRANIAN_WORKERS = Feature(
+    "granian's workers",
+    "they may not get their share of the threads",
+    Patch("spawn", "granian.server", "MPServer._spawn_worker", needs="MPServer.workers"),
+)
+SPARK_WORKERS = Feature(
+    "Spark's workers",
+    "executors do not get the driver's configuration",
+    Patch("environment", "pyspark", "SparkContext.environment"),
+)
 FORKSERVER_WORKERS = Feature(
     "a forkserver's workers",
     "they get the settings that their server started with",

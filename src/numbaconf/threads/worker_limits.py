@@ -11,8 +11,15 @@ from types import ModuleType
 from typing import Any
 
 from numbaconf.config.exports import Exports, write
-from numbaconf.machine.known_launchers import PEERS, is_ray_worker
-from numbaconf.patching.table import DASK_LIMITS, JOBLIB_LIMITS, OPENMP_START, UVICORN_WORKERS
+from numbaconf.machine.known_launchers import GRANIANS_COUNT, PEERS, is_ray_worker
+from numbaconf.patching.table import (
+    DASK_LIMITS,
+    GRANIAN_WORKERS,
+    HYPERCORN_WORKERS,
+    JOBLIB_LIMITS,
+    OPENMP_START,
+    UVICORN_WORKERS,
+)
 from numbaconf.schema.own_fields import POOLS
 from numbaconf.startup import HOOK
 
@@ -55,8 +62,8 @@ def let_ray_cap() -> None:
                 write({name: theirs})
 
 
-def before_uvicorn_spawns(callback: Callable[[], None]) -> None:
-    """Call back in the parent, just before uvicorn starts its workers.
+def before_a_server_spawns(callback: Callable[[], None]) -> None:
+    """Call back in the parent, just before uvicorn or hypercorn starts its workers.
 
     The parent must work out their share. A worker imports the main script, and so perhaps Numba,
     before it could learn how many workers there are.
@@ -67,6 +74,17 @@ def before_uvicorn_spawns(callback: Callable[[], None]) -> None:
         return original(*arguments, **options)
 
     HOOK.after_import("uvicorn.supervisors", lambda _: UVICORN_WORKERS.install({"run": run}))
+    HOOK.after_import("hypercorn.run", lambda _: HYPERCORN_WORKERS.install({"run": run}))
+
+
+def tell_granians_workers() -> None:
+    """Have granian put its number of workers in its own variable, however that was given."""
+    GRANIAN_WORKERS.install({"spawn": _spawn_with_count})
+
+
+def _spawn_with_count(original: Any, server: Any, *arguments: Any, **options: Any) -> Any:
+    os.environ[GRANIANS_COUNT] = str(server.workers)
+    return original(server, *arguments, **options)
 
 
 def after_numba_starts_openmp(callback: Callable[[], None]) -> None:

@@ -14,7 +14,7 @@ from numbaconf.config.config import Config
 from numbaconf.machine.launchers import has_server_started
 from numbaconf.startup import keep_worker_limits
 from numbaconf.threads import forkserver
-from numbaconf.threads.worker_limits import before_uvicorn_spawns
+from numbaconf.threads.worker_limits import before_a_server_spawns
 
 
 class Runtime(Protocol):
@@ -34,9 +34,9 @@ class Runtime(Protocol):
 
 
 def follow_workers(runtime: Runtime) -> None:
-    """Hook each way of starting a worker: a fork, a forkserver, uvicorn, joblib, Dask and Ray."""
+    """Hook each way of starting a worker: a fork, a forkserver, servers, and other libraries."""
     keep_worker_limits()
-    before_uvicorn_spawns(partial(_share_in_server, runtime))
+    before_a_server_spawns(partial(_share_in_server, runtime))
     forkserver.send_to_workers(runtime.variables_in_force)
     forkserver.in_each_worker.append(partial(_catch_up_with_parent, runtime))
     if hasattr(os, "register_at_fork"):
