@@ -71,7 +71,7 @@ def cluster(project, monkeypatch):
 def drive(code, command="python driver.py"):
     write(DRIVER + textwrap.dedent(code), "driver.py")
     done = run_on_loopback(command)
-    assert "ConfigWarning" not in done.stderr
+    assert "ConfigWarning" not in done.stdout + done.stderr
     return json.loads(Path("report.json").read_text())
 
 
@@ -139,9 +139,9 @@ def test_executors_with_empty_caches_compile_nothing_and_show_no_secret(project)
         profiles:
           cluster:
             cache_dir: ${SCRATCH}/numba
-            cache: {read_from: [store.zip, "https://127.0.0.1:9/numba?sig=hush-hush"]}
+            cache: {read_from: [store, "https://127.0.0.1:9/numba?sig=hush-hush"]}
     """
-    write(file.replace("store.zip", str(project / "store")))
+    write(file)
     write("import numba\n@numba.njit\ndef double(x): return 2 * x", "model.py")
     code = """
         import sys, numba, numbaconf, model
@@ -155,8 +155,7 @@ def test_executors_with_empty_caches_compile_nothing_and_show_no_secret(project)
 
         if "--warm" in sys.argv:
             sys.exit(task()[0] != 41)
-        own = {"NUMBACONF_PROFILE": "cluster", "SCRATCH": os.path.abspath("../scratch")}
-        options = {f"executorEnv.{name}": text for name, text in own.items()}
+        options = {"executorEnv.SCRATCH": os.path.abspath("../scratch")}
         start(eventLog__enabled=True, eventLog__compress=False, eventLog__dir="events", **options)
         spark.sparkContext.addPyFile("model.py")
         report(task=in_a_task(task), conf=spark.sparkContext.getConf().getAll())
@@ -167,12 +166,16 @@ def test_executors_with_empty_caches_compile_nothing_and_show_no_secret(project)
     shutil.rmtree("built")
     Path("events").mkdir()
 
-    found = drive(code)
+    submit = "$SPARK_HOME/bin/spark-submit --conf spark.executorEnv.NUMBACONF_PROFILE=cluster"
+    found = drive(code, f"{submit} driver.py")
     assert found["task"] == [41, ["hit", "hit"]]
     assert list(project.glob("../scratch/numba/**/*.entry"))
-    logs = [*project.glob("events/*/events*"), *project.glob("../spark/work/*/*/stderr")]
-    shown = [str(found["conf"]), *(each.read_text() for each in logs)]
-    assert len(shown) == 3
+    logs = [*project.glob("events/**/*app-*"), *project.glob("../spark/work/*/*/stderr")]
+    shown = [
+        str(found["conf"]),
+        *(each.read_text(errors="replace") for each in logs if each.is_file()),
+    ]
+    assert any("SparkListenerTaskEnd" in each for each in shown)
     assert not any("hush-hush" in each for each in shown)
 
 

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import python, run, write
+from support import FILE, python, run, write
 
 PYSPARK = """
 class SparkContext:
@@ -96,6 +96,9 @@ def test_a_faulty_file_is_reported_and_stops_no_job():
     write("activate: true\nboundscheck: maybe")
     variables, warned = sent("context.environment")
     assert (variables, warned.count("Spark's executors get none")) == ({}, 1)
-    write("", "torch.py")  # Its import applies the file leniently.
-    assert "Spark's executors get none" in sent("import torch")[1]
     assert sent(NUMBACONF_FILE="theirs.yaml") == ({"NUMBACONF_FILE": "theirs.yaml"}, "")
+
+    write("", "torch.py")  # Its import applies the file only until the next look.
+    first = f"import torch; print('boundscheck: maybe', file=open({FILE!r}, 'a'), flush=True)"
+    write("activate: true\n")
+    assert "Spark's executors get none" in sent(first)[1]
