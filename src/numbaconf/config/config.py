@@ -10,7 +10,7 @@ from numbaconf.checks.bindings import Binding, before_running, texts_of
 from numbaconf.checks.files import combination_findings, unsilenced
 from numbaconf.config.budget import count_in
 from numbaconf.config.diff import NO_CHANGES, Change, Diff, display, html_table
-from numbaconf.config.exports import Exports, differences
+from numbaconf.config.exports import Exports, Replacement, differences
 from numbaconf.config.isolation import CACHE_DIR, isolating
 from numbaconf.config.merged import Merged
 from numbaconf.config.paths import beside_their_files, masked
@@ -109,11 +109,11 @@ class Config(Merged):
         texts: dict[str, str | None] = {**dict.fromkeys(unset), **self.texts}
         if sources.chosen_profile is not None:
             texts[PROFILE] = sources.chosen_profile or None
-        replaced = {n: (users.get(n), text) for n, text in texts.items() if users.get(n) != text}
+        changed = {name: text for name, text in texts.items() if users.get(name) != text}
         found = self.share.job.for_children if self.share else sources.from_launchers
         return Exports(
             sources.directory,
-            replaced,
+            {name: Replacement(users.get(name), text) for name, text in changed.items()},
             sources.overrides,
             sources.chosen_profile,
             sources.is_child,

@@ -26,11 +26,18 @@ class Applied(NamedTuple):
 NOTHING_APPLIED = Applied({}, {}, [])
 
 
+class Replacement(NamedTuple):
+    """What a variable held, and what we wrote there. `None` is unset."""
+
+    theirs: str | None
+    ours: str | None
+
+
 class Exports(NamedTuple):
     """What we put in an environment, and what a child needs in order to choose as we did."""
 
     directory: str  # Where the search for the project's file starts. Empty is the working one.
-    replaced: Mapping[str, tuple[str | None, str | None]]  # What was there, and what we wrote.
+    replaced: Mapping[str, Replacement]
     overrides: Texts
     profile: str | None = None  # Chosen in code.
     is_child: bool = False
@@ -44,11 +51,14 @@ class Exports(NamedTuple):
     @classmethod
     def recorded_in(cls, environ: Mapping[str, str]) -> "Exports | None":
         try:
-            directory, replaced, overrides, *more = json.loads(environ.get(RECORD, ""))
-            pairs = {name: (theirs, ours) for name, (theirs, ours) in replaced.items()}
-            record = cls(os.fspath(directory), pairs, dict(overrides), *more)
-            return record._replace(applied=Applied(*record.applied))
-        except (ValueError, TypeError, AttributeError):
+            record = cls(*json.loads(environ.get(RECORD, "")))
+            return record._replace(
+                directory=os.fspath(record.directory),
+                replaced={name: Replacement(*pair) for name, pair in record.replaced.items()},
+                overrides={**record.overrides},
+                applied=Applied(*record.applied),
+            )
+        except (json.JSONDecodeError, TypeError, AttributeError):
             return None
 
     def over(self, users: Mapping[str, str]) -> dict[str, str]:

@@ -63,6 +63,8 @@ class Runtime:
         self.numba = Numba()
         self._steps = Steps(self.numba)
         self._state: _State | None = None
+        # The state, and the environment that needed no repair under it, at the last compile.
+        self._last_sound: tuple[_State | None, dict[bytes, bytes] | None] = None, None
         # True while only a CUDA library's import has applied the configuration. Numba's import,
         # or the program's first call to us, then reads the sources again.
         self.is_provisional = False
@@ -394,8 +396,13 @@ class Runtime:
 
         def step() -> None:
             if self._put_own_blocks_last():
-                write(differences(our_variables(os.environ), self._wanted_variables()))
+                found = _RAW_ENVIRON.copy()
+                write(repairs := differences(our_variables(os.environ), self._wanted_variables()))
+                self._last_sound = self._state, None if repairs else found
 
+        state, environ = self._last_sound
+        if state is self._state and environ == _RAW_ENVIRON and not self._is_own_override_hidden():
+            return
         if self._state and not self._steps.is_inside_one():
             self._steps.take(step)
 
