@@ -1,7 +1,7 @@
 """A compile leaves out work, and the code that runs is the same."""
 
 import pytest
-from support import STOCK
+from support import STOCK, thorough
 
 EMITTED = """
     def is_emitted(function):
@@ -165,3 +165,51 @@ def test_the_shortcuts_give_numbas_own_answers(start):
         print(found, flags.values(), f(np.ones(2)))
     """
     assert start(code).out == start(mode=STOCK).out
+
+
+RAISING = """
+    import traceback
+    @njit
+    def assign(a, b): a[...] = b
+    @njit
+    def unpack(a): a[:] = (1, 2, 3)
+    @njit
+    def total(a, axis): return a.sum(axis=axis)
+    @njit
+    def take(a, axis): return np.take(a, np.arange(1), axis=axis)
+    @njit
+    def caught(a, b):
+        try: assign(a, b)
+        except Exception: return "caught"
+    row, square = np.zeros(2), np.zeros((3, 3))
+    calls = [(assign, row, square[0]), (assign, square, row), (unpack, row), (caught, square, row)]
+    for function, *arguments in [*calls, (total, square, -7), (take, square, 2**62)]:
+        try:
+            print(function(*arguments))
+        except Exception as error:
+            print(repr(error), traceback.format_tb(error.__traceback__)[1:])
+"""
+
+
+@thorough
+def test_the_librarys_errors_are_those_of_stock_numba(twice):
+    assert "cannot assign slice" in twice(RAISING).out
+
+
+def test_the_librarys_messages_compile_no_string_function(start):
+    code = """
+        from numba.core import event
+        def assign(a): a[:] = a[1:]
+        with event.install_recorder("numba:compile") as compiles:
+            for function in (assign, lambda a: a.sum(axis=len(a))):
+                try:
+                    njit(function)(np.zeros((3, 2)))
+                except ValueError as error:
+                    print(error)
+        print({each.data["dispatcher"].py_func.__module__ for _, each in compiles.buffer})
+    """
+    shapes, axis, modules = start(code).out.splitlines()
+    assert shapes == "cannot assign slice of shape (3, 2) from input of shape (2, 2)"
+    assert axis == "axis 3 is out of bounds for array of dimension 2"
+    assert "numba.np.arrayobj" in modules
+    assert "unicode" not in modules

@@ -476,6 +476,14 @@ SPEEDUPS = Feature(
         f"{_CORE}.typing.templates",
         "_OverloadFunctionTemplate._get_jit_decorator",
     ),
+    Patch(
+        "rewrite_raises",
+        f"{_CORE}.untyped_passes",
+        "RewriteDynamicRaises.run_pass",
+        "ir.FunctionIR._definitions",
+    ),
+    Patch("set_exception", f"{_CORE}.callconv", "CPUCallConv.set_dynamic_user_exc"),
+    Patch("box", f"{_CORE}.pythonapi", "PythonAPI.from_native_value"),
     needs={
         "llvmlite.binding.ffi": "lib._lock._lock lib._lock._cblist ObjectRef._owned",
         f"{_CORE}.typeinfer": "_temporary_dispatcher_map",

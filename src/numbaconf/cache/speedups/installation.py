@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from numbaconf.cache.speedups import entry_points, lazy_code, shortcuts, waste
+from numbaconf.cache.speedups import entry_points, lazy_code, messages, shortcuts, waste
 from numbaconf.patching.table import SPEEDUPS
 
 
@@ -24,5 +24,8 @@ def install(is_on: Callable[[], bool]) -> None:
             "values_of_flags": shortcuts.values_of_flags,
             "jit_for_overloads": partial(waste.jit_for_overloads, is_on),
             "create_wrapper": waste.create_wrapper,
+            "rewrite_raises": partial(messages.rewrite_raises, is_on),
+            "set_exception": messages.set_exception,
+            "box": messages.box,
         }
     )
