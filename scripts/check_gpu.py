@@ -6,6 +6,19 @@ python3 scripts/check_gpu.py               on the GPU's machine: run the checks
 It installs nothing for good. The checks use this checkout, the packages of the Python that runs it,
 and a temporary copy of those wheels in .gpu-wheels that this Python lacks or has another of. The
 exit status is 0 if every check passed, 1 if one failed, and 2 if they could not be run.
+
+--pack fetches numbaconf's dependencies, numba-cuda 0.30 and NumPy 2.4, about 22 MiB. Take
+.gpu-wheels along with the clone. The machine's Python must have pip, Numba, cuda-core and a CUDA
+toolkit. If it has only pip, add --toolkit when you pack.
+
+- The probe: each GPU's name, UUID, capability and memory, and the driver, against nvidia-smi.
+- Visible devices: a dozen forms of CUDA_VISIBLE_DEVICES, against the driver's list.
+- Hidden GPUs: what Numba, cuda-bindings, PyTorch, CuPy and JAX see under visible_devices: [].
+- Kernels: a launch after a compile, a load, an edit, a changed link, mode: off and cache clear.
+- numbaconf.testing: its skips with the real capability, and a launch on a ForeignArray.
+- doctor finds the GPUs and no error, and trace tells of a fork after CUDA has started.
+
+A check of PyTorch, CuPy, JAX or numba-cuda-mlir is skipped if that is not installed.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""Tells a listener of each compile, and of each attribute assigned on `numba.config`."""
+"""Tells a listener of each compile, and of each attribute assigned on `numba.config`.
+
+It wraps Numba's compile methods, since the public `numba:compile` event misses ufuncs, C callbacks
+and loads from the cache.
+"""
 
 import sys
 import threading

@@ -1,4 +1,7 @@
-"""Sets and unsets one key of a configuration file, by splicing its text."""
+"""Sets and unsets one key of a configuration file, by splicing its text.
+
+A round-trip YAML library would rewrite lines that the edit does not touch.
+"""
 
 import re
 from typing import Any

@@ -1,4 +1,8 @@
-"""Shares the lines of a list among worker processes, and outlives any that crashes or hangs."""
+"""Shares the lines of a list among worker processes, and outlives any that crashes or hangs.
+
+A worker is also replaced if an earlier line has left it in a state that would change the next
+line's code.
+"""
 
 import json
 import queue

@@ -3,6 +3,21 @@
 The same code captures the run in a real compile and the run for a guard, so an entry is checked
 against what was really emitted. Besides IR, a generator may hand Numba Python objects, helpers to
 compile and libraries to link. The hooks of `cache.hooks.generators` report those here.
+
+| The generator | What is compared |
+|---|---|
+| uses a value that it did not make | Its position among the operands and the function's arguments |
+| adds a symbol to the module | Its declaration or definition, even if only other code uses it |
+| calls a compiled function | The identity of that code, or for a helper, its source |
+| pickles or keeps an object | Its fingerprint. A hit uses the pickle that the guard's run made |
+| links a library or a module of IR | Its identity, or its text |
+
+A call of code that the cache never saw made is not stored. A guard does not compile the helper of
+`compile_internal` or `call_jit_code`, since the generator never gets the result. It does compile
+that of `compile_subroutine`.
+
+The real run is never repeated, so a first start runs each generator as often as stock Numba does. A
+generator that behaves otherwise in a scratch function only ever misses.
 """
 
 from collections.abc import Callable, Sequence

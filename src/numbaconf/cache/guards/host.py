@@ -2,6 +2,9 @@
 
 A scratch function cannot stand in for the real one with such a generator, and what it changes is in
 no listing. So while one runs, the objects that lead to earlier code report each use of themselves.
+
+If one is used in a real compile, that compile is not stored. If one is used in a guard's run, the
+guard misses.
 """
 
 import sys

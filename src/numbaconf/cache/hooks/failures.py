@@ -3,6 +3,8 @@
 Numba tries a failing call several times at each level of a chain of calls, and so does a look-up
 whose guards lead to it. Without a memory, the time would double with each level. So each has
 one, and a frame that is spared a call is given the steps that it took when it was really made.
+
+A function is also looked up once however many call it, so the cost is linear in their depth.
 """
 
 import functools

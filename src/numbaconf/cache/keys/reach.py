@@ -6,6 +6,18 @@ what no value shows, such as a file, the clock or the insides of a C extension, 
 
 Each object counts whole, but for two kinds that would lead to all of a package: a module and the
 class of a type count by the attributes that the code names, unless it may compute a name.
+
+| It meets | And takes in |
+|---|---|
+| A function | Its code, defaults and attributes, the values that it names, and what it imports |
+| A class | Its bases, its metaclass and its members; for a pass, the instance that Numba runs |
+| Any other object | Its class, attributes, slots and items |
+| Released code | Its name, if it is on the list of what is pure |
+
+A lock has no state, and a logger has only its level. Other released code makes the compile
+uncacheable. So does a module that is not imported yet, or an attribute such as `__subclasses__`
+that leads to the whole process. The code that is followed may also change what it reads, so a miss
+takes the fingerprint before and after the compile, and stores nothing if they differ.
 """
 
 import copyreg

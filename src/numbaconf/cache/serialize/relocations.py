@@ -6,6 +6,14 @@ the linker finds it by its symbol. An entry stores whose address each symbol sta
 
 A symbol has one meaning for the life of a process. If an entry needs one that has another owner,
 as the second closure from one factory does, a copy is loaded in which every symbol is renamed.
+
+The instructions are those of stock Numba, and nothing is patched after a load:
+
+1. `cache.hooks.addresses` matches each address with its owner, which is the constant that is being
+   lowered or the type that is being boxed. Any other address is left to Numba.
+2. The entry stores a reference to the owner of each variable that LLVM has kept, its callees'
+   included. If one variable has no owner, the code is not stored.
+3. A load asks each owner for its address now, and defines the symbol before the code is linked.
 """
 
 import ctypes
