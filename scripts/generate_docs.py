@@ -1,8 +1,15 @@
 """Writes the reference pages and the keywords' types. A test fails when they are out of date."""
 
+import inspect
+import re
+import textwrap
 from pathlib import Path
 
+import click
+
 from numbaconf.checks.registry import all_rules
+from numbaconf.cli import main
+from numbaconf.cli.options import numba_option, source_options
 from numbaconf.schema import cuda_kinds, kinds, modules, numba_kinds, own_fields
 from numbaconf.schema.describe import facts_about
 from numbaconf.schema.registry import SECTIONS, SETTINGS
@@ -54,6 +61,66 @@ def rules_page():
                 f"{label}: {text}" if text.endswith(".") else f"{label}:\n\n```\n{text}\n```",
             ]
     return "\n".join(lines) + "\n"
+
+
+def commands_page():
+    shared = click.command()(source_options(numba_option()(lambda: None))).params
+    lines = [NOTICE, "# Commands", "", *help_text(main), "## Shared options", ""]
+    lines += [*map(option_item, shared), ""]
+    for name, command in commands_under(main, "config"):
+        arguments = [each for each in command.params if isinstance(each, click.Argument)]
+        options = [each for each in command.params if isinstance(each, click.Option)]
+        common = [each for each in options if option_item(each) in map(option_item, shared)]
+        lines += [f"## {name}", ""]
+        if arguments:
+            lines += [f"`{' '.join([name, *map(argument_usage, arguments)])}`", ""]
+        lines += help_text(command)
+        lines += [option_item(each) for each in options if each not in common]
+        if common:
+            lines.append("- Shared options: " + ", ".join(f"`{each.opts[0]}`" for each in common))
+        lines += [""] * bool(options)
+    return "\n".join(lines)
+
+
+def commands_under(group, prefix):
+    """Yield the full name and the command of everything below a group."""
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.resolve_command(context, [name])[1]
+        yield f"{prefix} {name}", command
+        if isinstance(command, click.Group):
+            yield from commands_under(command, f"{prefix} {name}")
+
+
+def help_text(command):
+    """Yield a command's help as lines of Markdown. What click leaves unwrapped becomes code."""
+    for paragraph in inspect.cleandoc(command.help).split("\n\n"):
+        if paragraph.startswith("\b\n"):
+            yield from ("```text", textwrap.dedent(paragraph[2:]), "```", "")
+        else:
+            yield from (escaped(paragraph), "")
+
+
+def argument_usage(argument):
+    name = (argument.metavar or argument.name.upper()).strip("[].")
+    return (name if argument.required else f"[{name}]") + "..." * (argument.nargs == -1)
+
+
+def option_item(option):
+    """Describe an option as an item of a list. click's own wording differs between its releases."""
+    if isinstance(option.type, click.Choice):
+        value = " " + "|".join(option.type.choices)
+    else:
+        value = (
+            "" if option.is_flag else f" {option.metavar or option.type.name.split()[0].upper()}"
+        )
+    default = f"The default is {option.default}." if option.show_default else ""
+    text = f"{escaped(option.help or '')} {default}".strip()
+    return f"- `{', '.join(option.opts)}{value}`: {text}"
+
+
+def escaped(text):
+    return re.sub(r"[*<$]|__", lambda found: "".join(f"\\{each}" for each in found[0]), text)
 
 
 # What Python code may give for each kind. A kind that is not listed takes what its base does.
@@ -141,6 +208,7 @@ def keywords_module():
 PAGES = {
     DOCS / "settings.md": settings_page,
     DOCS / "rules.md": rules_page,
+    DOCS / "commands.md": commands_page,
     ROOT / "src/numbaconf/schema/keywords.py": keywords_module,
 }
 

@@ -94,4 +94,12 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="numbaconf", prog_name="numbaconf")
 def main() -> None:
-    """Check, explain and apply the configuration of Numba and CUDA."""
+    """Check, explain and apply the configuration of Numba and CUDA.
+
+    config, numbaconf and python -m numbaconf are the same program. No command imports Numba; those
+    that must ask it something do so in a child process. Put -- before a program that is to be run,
+    as in config trace -- python job.py.
+
+    The exit status is 0 with no errors, 1 with errors or with warnings under --strict, and 2 for
+    bad usage or a path that cannot be read.
+    """

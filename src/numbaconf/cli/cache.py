@@ -33,7 +33,16 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400}
 
 @click.group()
 def cache() -> None:
-    """Fill and look after the cache of compiled code."""
+    """Fill and look after the cache of compiled code.
+
+    prune and clear are safe beside running programs, and delete only cache files: our entries,
+    Numba's .nbi and .nbc files, numba-cuda's .lcs marks, and numba-cuda-mlir's kernels and
+    memsys_*.cubin. They look under cache_dir or the user's cache directory, and
+    NUMBA_CUDA_MLIR_CACHE_DIR.
+
+    With PATHS, they search those folders instead, __pycache__ included. If an uninstalled package
+    left only such files behind, its folders go too, since Python would still import them.
+    """
 
 
 cache.add_command(record)

@@ -43,6 +43,9 @@ def push(
 
     Others load them by naming PLACE in cache.read_from. A script's functions are filed under
     __main__, and Numba's own library under numba.
+
+    An archive is replaced in one step, so two pushes at once leave a sound store. The new entries
+    of the one that ends first may be lost until it pushes again.
     """
     from numbaconf.cache.storage.transport import Web, describe, transport_for  # It is slow.
 

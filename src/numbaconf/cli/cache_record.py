@@ -38,7 +38,8 @@ _NO_NUMBA = (
 def record(command: tuple[str, ...], package: Path | None, verbose: bool, **selection: Any) -> None:
     """Run COMMAND, and add what it compiled or loaded to the list that warm compiles.
 
-    The list is numba_signatures.txt, beside the project's file. The exit status is the command's.
+    The list is numba_signatures.txt, beside the project's file. Child processes count too. It only
+    adds lines, so you can record several commands. The exit status is the command's.
     """
     sources = gather(**selection)
     path = package / FILE_NAME if package else projects_list(sources)

@@ -58,7 +58,15 @@ def warm(
     verbose: bool,
     **selection: Any,
 ) -> None:
-    """Compile the project's list, or the one that PACKAGE ships, and run none of it."""
+    """Compile the project's list, or the one that PACKAGE ships, and run none of it.
+
+    It names each function that cannot be cached. A line that fails, crashes or hangs does not stop
+    the rest, and makes the exit status 1. Functions that lack cache=True are compiled too, but a
+    program loads them only under cache.mode all.
+
+    --check compiles what is missing into a temporary folder, to find the reason. --prune keeps a
+    line that failed for another reason than a change to its function, such as a missing dependency.
+    """
     if check and prune:
         raise click.UsageError("--check changes nothing; drop it, or --prune")
     config, start = configuration(None, selection), time.monotonic()

@@ -32,6 +32,12 @@ def diff(sides: tuple[str, str], format: str) -> None:
       config diff : :ci
       config diff @0.60 @0.68
       config diff @0.68+cuda @mlir
+
+    A diff of two releases also lists the settings that came or went. Paths with ${NAME} are
+    compared as written. A profile comes on by itself only if its condition is a release.
+
+    A difference does not affect the exit status. The JSON has changes, each with variable, old and
+    new.
     """
     old, new = map(_side, sides)
     changes = (*new.changes_from(old.values), *_came_or_went(old, new))

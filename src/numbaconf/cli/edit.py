@@ -68,7 +68,9 @@ _user = click.option("--user", is_flag=True, help="Edit your own file, which eve
 def init() -> None:
     """Start a .numba_config.yaml here, with a schema beside it for editors.
 
-    An existing file only gains the line that points to the schema.
+    A new file has activate: true. An existing file only gains the line that points to the schema,
+    which editors built on yaml-language-server follow. Run this again after an upgrade. It refuses
+    to hide the file of a parent folder, or to write through a link that leads out of the project.
     """
     nearest = file_to_edit(Sources.gather({TRUST: os.environ.get(TRUST, "")}, os.getcwd()))
     if str(nearest) != os.path.abspath(FILE_NAME):
@@ -111,8 +113,18 @@ def set_key(
 ) -> None:
     """Write a setting into the file, spelt so that stock Numba reads it.
 
-    A list is written as 0,1 or as '[0, 1]'. A new file also gets activate: true, if it would not
-    apply without that.
+    \b
+      config set opt 2
+      config set cuda.visible_devices '[0, 1]'   # or 0,1
+      config set num_threads auto --profile cluster
+      config set profiles.ci.boundscheck true    # the same as --profile ci
+
+    A new file also gets activate: true, if it would not apply without that. With --user, it then
+    applies to all your programs. trust is the exception: it activates nothing, and needs --user.
+
+    An invalid value is refused. So is a value that stock Numba cannot read, such as auto, at the
+    top of a file that is not activated. So is an edit that would disturb an anchor, delete a
+    comment or a section, or pass the file's limits.
     """
     profile, key = _profile_and_key(profile, key)
     target, setting = numba or Target.named(None), find_setting(key)
@@ -172,7 +184,10 @@ def set_key(
 @_config
 @_user
 def unset_key(key: str, profile: str | None, config: Path | None, user: bool) -> None:
-    """Remove a setting, or a key that is none, from the file."""
+    """Remove a setting, or an unknown key, from the file.
+
+    The key's whole line goes, and the headings above it stay.
+    """
     profile, key = _profile_and_key(profile, key)
     path, setting = _file(config, user), find_setting(key)
     keys = _keys(setting.dotted_key if setting else key, profile)

@@ -28,7 +28,11 @@ _NO_VALUE = 3  # Not 1, so that a script can tell it from a faulty configuration
 def get(key: str, numba: Target | None, **selection: Any) -> None:
     """Print one setting's value, or its default, and nothing else.
 
-    If it has neither, nothing is printed and the exit status is 3.
+    A switch is true or false, a size is in bytes, auto is its count, and a path from a file is
+    absolute. A list is joined as in its variable, and modules is JSON.
+
+    If the setting has no value, nothing is printed and the exit status is 3. The status is 2 for an
+    unknown key, and 1 if the configuration cannot be used.
     """
     profile, key = split_profile(key)
     if profile:

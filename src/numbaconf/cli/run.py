@@ -33,7 +33,16 @@ from numbaconf.schema.target import Target
 @numba_option()
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(command: tuple[str, ...], numba: Target | None, **selection: Any) -> None:
-    """Validate, then become COMMAND, with the configuration in its environment."""
+    """Validate, then become COMMAND, with the configuration in its environment.
+
+    Errors that have a clear meaning are corrected, and do not stop it. The exit status is the
+    command's, or 127 if there is no such command, or 126 if it cannot be started. trace and cache
+    record give the same statuses.
+
+    On Windows, run waits for the command. There, any COMMAND is looked for on the PATH and then in
+    the working directory, with each ending in PATHEXT. Its arguments are passed as typed, but a
+    batch file cannot be given a line break.
+    """
     config = configuration(numba, selection).runnable()
     _report(config)
     exports.write(config.variables_to_change(os.environ))
@@ -71,7 +80,15 @@ def export(format: str, numba: Target | None, **selection: Any) -> None:
 
     \b
       eval "$(config export --profile ci)"
-      config export --format docker > numba.env
+      config export --format fish | source
+      config export --format powershell | Out-String | Invoke-Expression
+      config export --format docker > numba.env   # for docker run --env-file
+
+    Evaluating a shell's format again follows edits and removals. That shell then keeps to this
+    project in any folder that has no file of its own.
+
+    A relative path is printed as written if you export in its file's folder, and otherwise in full.
+    The dotenv format refuses a value that a library and a shell would read differently.
     """
     config = configuration(numba, selection)
     _report(config)

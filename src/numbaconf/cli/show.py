@@ -46,7 +46,11 @@ from numbaconf.schema.target import Target, importable
 def show(
     keys: tuple[str, ...], numba: Target | None, everything: bool, format: str, **selection: Any
 ) -> None:
-    """Show what is set, and where it comes from. A KEY may also be a section, such as cache."""
+    """Show what is set, and where it comes from. A KEY may also be a section, such as cache.
+
+    The JSON has settings, profiles and activation. Each setting has variable, value, source, path,
+    line, column and needs_numbaconf. The activation has active and reason.
+    """
     config = configuration(numba, selection)
     names = [name for key in keys for name in _named(key, config)] or _shown(config, everything)
     is_active, reason = plain_python(config)

@@ -10,7 +10,11 @@ from numbaconf.schema.json_schema import json_schema
 
 @click.command()
 def schema() -> None:
-    """Print a JSON Schema for .numba_config.yaml."""
+    """Print a JSON Schema for .numba_config.yaml.
+
+    It knows each key only by its usual name, in any case. A few errors show only in config
+    validate, such as an unknown CPU, a quoted number that is out of range, or a missing file.
+    """
     click.echo(json.dumps(json_schema(), indent=2))
 
 

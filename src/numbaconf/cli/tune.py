@@ -38,7 +38,12 @@ def tune(
     budget: float,
     **selection: Any,
 ) -> None:
-    """Run COMMAND many times, to find its fastest thread counts and threading layer."""
+    """Run COMMAND many times, to find its fastest thread counts and threading layer.
+
+    After one run to warm up, the candidates take turns for up to five rounds. One that is clearly
+    slower, fails or hangs is dropped. If time remains, up to three more rounds test the leader
+    against the present settings alone.
+    """
     config = configuration(None, selection).runnable()
     runners = candidates(find_job(os.environ).cores, _other_layers(config))
     most_runs = 1 + ROUNDS * len(runners) + 2 * REMATCHES

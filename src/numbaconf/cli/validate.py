@@ -57,7 +57,15 @@ def validate(
 ) -> None:
     """Check the files and the environment that apply here.
 
-    With PATHS, check those files and folders instead, and ignore the environment.
+    With PATHS, check those files and folders instead, and ignore the environment. Apart from the
+    default release, the result then does not depend on the machine. --numba may be repeated.
+
+    The JSON has findings, each with rule, severity, variable, message, help, path, line, column and
+    fixable. Positions count from 1, and are null for the environment.
+
+    The patch from --diff has no context in a file that may hold a secret, so apply it with patch
+    -p0 or git apply -p0 --unidiff-zero. If a repaired line also sets another variable, its file is
+    named and left out.
     """
     on_machine, its_numba = _described(machine) if machine else (lambda bindings: (), ())
 
