@@ -70,13 +70,21 @@ def test_every_configuration_in_the_docs_is_sound():
 def test_the_commands_of_getting_started_run():
     blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/getting-started.md").read_text(), re.S)
     for language, text in blocks:
-        if language == "python":
+        if language in ("python", "yaml"):
             write(text, text.split()[1])
     script = "".join(text for language, text in blocks if language == "sh")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     output = run("sh", "-ec", script, env=os.environ | {"PATH": path}).stdout
-    for expected in ("2\n", "gets this configuration", "profile ci", "1 passed", "No findings"):
+    [shown] = (text for language, text in blocks if language == "text")
+    for expected in ("99\n", shown, "profile ci", "1 passed", "No findings"):
         assert expected in output
+
+
+def test_the_notebook_of_the_guide_catches_the_read():
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/reloading.md").read_text(), re.S)[1]
+    stderr = run(sys.executable, write(code, "cells.py"), check=False).stderr
+    assert f'cells.py", line {len(code.splitlines())}' in stderr
+    assert stderr.endswith("IndexError: index is out of bounds\n")
 
 
 def test_links_between_pages_lead_somewhere():
@@ -95,6 +103,18 @@ def test_every_public_name_is_documented(module):
     for name in package.__all__:
         assert getattr(package, name)
         assert re.search(rf"[`.]{name}\b", pages), name
+
+
+@pytest.mark.parametrize("name", ["Change", "Compilation", "Finding", "Origin"])
+def test_every_field_of_a_record_is_documented(name):
+    row = re.search(rf"^\| `{name}` .*", (ROOT / "docs/api.md").read_text(), re.MULTILINE)[0]
+    fields = getattr(import_module("numbaconf"), name).__annotations__.keys() - {"edit"}
+    assert {each for each in fields if f"`{each}`" not in row} == set()
+
+
+def test_the_readme_lists_every_page():
+    listed = (ROOT / "README.md").read_text().partition("## Documentation")[2]
+    assert [each.name for each in ROOT.glob("docs/*.md") if f"/{each.name})" not in listed] == []
 
 
 @needs_links
