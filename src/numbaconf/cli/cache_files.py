@@ -51,7 +51,7 @@ def folders_of(config: Config) -> tuple[Store, Path]:
 
 
 def places_in_use(config: Config, numbas: Iterable[CachePlace]) -> tuple[CachePlace, ...]:
-    """Try our folder and its layers too, and mark the places that would really be used."""
+    """Add our folder and its layers to Numba's places, and mark those that would be used."""
     store, mode = folders_of(config)[0], config.values[CACHE_MODE]
     is_used = mode in ("requested", "all")
     is_writable = store.folder.is_absolute() and can_write(store.folder)
@@ -75,7 +75,10 @@ def danger_in(store: Store) -> str | None:
 
 
 def contents_for(config: Config) -> Contents:
-    """`cache_dir` may be a folder such as /tmp, so only what Numba lays out there is searched."""
+    """Find the cache files of a configuration.
+
+    `cache_dir` may be a folder such as /tmp, so only the folders that a cache makes are searched.
+    """
     store, base = folders_of(config)
     isolated = filter(is_isolated, _folders(base, "isolated-*"))
     kernels, allocators = _folders_of_mlir(config)
@@ -86,7 +89,7 @@ def contents_for(config: Config) -> Contents:
 
 
 def _folders_of_mlir(config: Config) -> tuple[Path, Path]:
-    """Where numba-cuda-mlir keeps its kernels, and where its memory allocator."""
+    """Return numba-cuda-mlir's folder for kernels, and its folder for its memory allocator."""
     chosen = config.values.get(_MLIR_CACHE_DIR) or os.environ.get(_MLIR_CACHE_DIR)
     allocators = chosen or os.path.expanduser(f"~/.cache/{_MLIR}")  # On every system.
     kernels = options_for(config).cache_dir or users_cache(_MLIR)

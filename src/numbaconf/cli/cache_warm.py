@@ -99,7 +99,7 @@ def warm(
 
 
 def _objection(config: Config, is_a_check: bool) -> str | None:
-    """Why nothing that was compiled now could be kept, if so."""
+    """Say why the cache could not keep anything that was compiled now, or return `None`."""
     store = cache_files.folders_of(config)[0]
     if (mode := config.values[CACHE_MODE]) in ("off", "numba"):
         return f"cache.mode is {mode}, so numbaconf's cache is not used; use {_USE_ALL}"

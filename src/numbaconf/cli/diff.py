@@ -78,7 +78,7 @@ def _acts_on(config: Config, setting: Setting) -> bool:
 
 
 def _split(text: str) -> tuple[str, str, str]:
-    """File, profile and release. A file's own name may hold a colon or an at sign."""
+    """Split one side into file, profile and release. A file's own name may hold `:` or `@`."""
     suffixes = {"@": "", ":": ""}
     for mark in suffixes:
         if mark in text and not Path(text).is_file():

@@ -69,7 +69,10 @@ def gather(
     script: str = "",
     no_when: bool = False,
 ) -> Sources:
-    """A command always searches from its own directory, whatever its parent process did."""
+    """Read the sources that the options choose.
+
+    A command always searches from its own directory, whatever its parent process did.
+    """
     paths = {
         name: os.path.abspath(path) for name, path in ((FILE, config), (ENV_FILE, env_file)) if path
     }
@@ -88,7 +91,7 @@ def file_to_edit(sources: Sources) -> Path:
 
 
 def configuration(numba: Target | None, selection: dict[str, Any]) -> Config:
-    """What the options select, ready to hand over. Raises `ConfigError` if it is unusable."""
+    """Return the configuration that the options choose. Raises `ConfigError` if it is unusable."""
     return resolve(gather(**selection), numba).usable()
 
 
@@ -112,7 +115,10 @@ def described_machine(path: Path) -> "Machine":
 
 
 def setting_named(name: str, others: Iterable[str] = ()) -> Setting:
-    """By its key, with or without its section, or its variable. `others` are also worth a hint."""
+    """Find a setting by its variable or its key, with or without the section.
+
+    For an unknown name, the error suggests the nearest among the settings and `others`.
+    """
     spellings = (name, *(f"{section}.{name}" for section in SECTIONS))
     if setting := next(filter(None, map(find_setting, spellings)), None):
         return setting

@@ -128,7 +128,7 @@ def _report(config: Config) -> None:
 
 
 def _stray_file(config: Config) -> Iterator[Finding]:
-    """Stock Numba reads the file in its working directory, whichever one we were told to use."""
+    """Warn of settings that stock Numba would take from another file in the working directory."""
     stock = Sources.gather({}, config.sources.directory)
     if stock.project_file not in (None, config.sources.project_file):
         theirs = resolve(stock, config.target)
@@ -162,7 +162,7 @@ def _powershell(name: str, text: str | None) -> str:
 
 
 def _dotenv(name: str, text: str) -> str:
-    """Spelt so that a dotenv reader and a shell that sources the file get the same text."""
+    """Write a line that a dotenv reader and a shell that sources the file both read alike."""
     if not text or shlex.quote(text) == text:
         return f"{name}={text}"
     if not re.search(r"'|\\\\|\\$|\$\{", text):
@@ -175,7 +175,7 @@ def _dotenv(name: str, text: str) -> str:
 
 
 def _docker(name: str, text: str) -> str:
-    """`docker run --env-file` takes the rest of the line as it is, quotes too."""
+    """Write a line for `docker run --env-file`, which would keep any quotes in the value."""
     if not text.isprintable():
         raise click.ClickException(f"Docker's format cannot hold the control characters in {name}")
     return f"{name}={text}"

@@ -195,7 +195,7 @@ def _naming_a_refusal(path: Path) -> Iterator[None]:
 
 
 def _print_patch_line(line: bytes) -> None:
-    """Into a pipe, exactly; to a terminal, with control characters escaped."""
+    """Print a line of a patch: exactly into a pipe, and escaped and coloured on a terminal."""
     if sys.stdout.isatty():
         text = line.decode(errors="replace").rstrip()
         click.secho(printable(text), fg={"+": "green", "-": "red"}.get(text[:1]))

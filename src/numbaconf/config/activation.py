@@ -30,7 +30,7 @@ class Activation(NamedTuple):
 
 
 def activation(sources: Sources, environ: Mapping[str, str]) -> Activation:
-    """The decision for a process that has these sources and this whole environment."""
+    """Decide whether a process with these sources and this environment applies them, and why."""
     switch = _switch(sources.environ.get(ACTIVATE, ""))
     if switch is False:
         return Activation(False, f"{ACTIVATE} is off")
@@ -71,7 +71,7 @@ def bare_headings(sources: Sources) -> Iterator[Finding]:
 
 
 def _suits_first_setting(assignment: Assignment) -> bool:
-    """Whether it gives one of our headings a value that belongs to the first setting below it."""
+    """Whether a section is given a value that suits its first setting, as in `cache: all`."""
     heading = assignment.name.lower()
     if assignment.section or heading not in OWN_SECTIONS:
         return False

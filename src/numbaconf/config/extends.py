@@ -44,7 +44,7 @@ class Bases:
         return cast(bytes, self.files[path])
 
     def _follow(self, file: str, data: bytes, way: dict[str, str]) -> None:
-        """`way` has the files that lead here, and this one."""
+        """Read all that one file extends. `way` has this file and those that led to it."""
         document = document_in(file, data)
         if self._consult:
             self._variables.update(self._consult(document.variables))

@@ -17,7 +17,7 @@ FROM_PARENT = "parent process"  # The source of a list that was cut to the inher
 def within_gpu_limit(
     bindings: Bindings, limit: str | None
 ) -> tuple[dict[str, Binding], list[Finding]]:
-    """The binding that keeps to the limit, and a finding, if the bindings go past it."""
+    """Narrow the visible devices to the limit, with a finding. Both are empty if they fit."""
     wanted, kind = bindings.get(VISIBLE), Devices()
     if limit is None or (wanted and wanted.origin.source == "environment"):
         return {}, []

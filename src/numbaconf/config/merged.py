@@ -72,7 +72,10 @@ class Merged:
         return with_defaults(given, self.target, self.sources.environ)
 
     def with_written(self, written: Mapping[str, Binding | None]) -> Self:
-        """The same but for these bindings, of which `None` is unset, and what follows from them."""
+        """Return a copy with these bindings changed, and the thread budget worked out again.
+
+        A binding of `None` unsets its variable.
+        """
         bindings = without_isolation(
             {name: binding for name, binding in {**self.written, **written}.items() if binding}
         )

@@ -49,7 +49,7 @@ def filled_in(
 
 
 def masked(findings: Iterable[Finding], bindings: Bindings, sources: Sources) -> list[Finding]:
-    """The findings with ${NAME} back in the place of each value, which may be a secret."""
+    """Put `${NAME}` back in the place of its value in each finding, since that may be a secret."""
     if not sources.consulted:
         return list(findings)
     from numbaconf.loaders.references import hidden

@@ -123,7 +123,7 @@ class _Provenance:
     defaults: Texts = field(default_factory=dict, compare=False)  # Of the model that is in force.
 
     def without(self, keys: Collection[str]) -> Self:
-        """The same, with nothing known of these top-level fields."""
+        """Return a copy that has forgotten these top-level fields."""
         given = {n: text for n, text in self.given.items() if key_of(n).split(".")[0] not in keys}
         supplied = {k: value for k, value in self.supplied.items() if k.split(".")[0] not in keys}
         return replace(self, given=given, supplied=supplied)
@@ -199,7 +199,10 @@ class Settings(_Fields):
 
 
 class _Source(PydanticBaseSettingsSource):
-    """Our settings as `load()` has them, and a subclass's own from the library's usual sources."""
+    """Gives pydantic our settings as `load()` reads them.
+
+    A subclass's own fields come from pydantic-settings' usual sources.
+    """
 
     def __init__(self, settings_cls: type[BaseSettings], *usual: Any) -> None:
         super().__init__(settings_cls)
@@ -304,7 +307,10 @@ def _as_written(config: Merged, files: Collection[str] | None = None) -> dict[st
 
 
 def _set_fields(settings: Settings) -> dict[str, Any]:
-    """Those that are set, but for a subclass's own. A misspelt update stays, to get its finding."""
+    """Return the fields that are set, without those that a subclass added.
+
+    A misspelt key from `model_copy(update=...)` stays, so that it is reported.
+    """
     own = type(settings).model_fields.keys() - _Fields.model_fields.keys()
     keys = settings.model_fields_set - own
     return {key: value for key, value in vars(settings).items() if key in keys}
@@ -322,7 +328,7 @@ def _own_defaults(settings: Settings) -> dict[str, Any]:
 
 
 def _flat(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Fields by dotted key. Of a section's model, only those that are set."""
+    """Flatten fields to dotted keys. A section's model gives only the fields that are set."""
     flat: dict[str, Any] = {}
     for key, value in fields.items():
         parts = {key: value}

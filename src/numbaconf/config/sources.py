@@ -131,7 +131,7 @@ class Sources:
         return (self.environ.get(PROFILE, "") if chosen is None else chosen).strip()
 
     def choosing(self, profile: str | Sequence[str] | None) -> "Sources":
-        """The same with one profile or several in place of those chosen so far, unless `None`."""
+        """Return a copy with these profiles chosen instead. `None` keeps the present choice."""
         if profile is None:
             return self
         return replace(
@@ -221,7 +221,7 @@ def our_variables(environ: Mapping[str, str]) -> dict[str, str]:
 def users_environment(
     environ: Mapping[str, str], ours: Exports | None = None
 ) -> tuple[dict[str, str], Exports | None]:
-    """Those variables with our exports undone, and the record that applies."""
+    """Return our variables as the user set them, and the record of what we exported over them."""
     users = our_variables(environ)
     recorded = Exports.recorded_in(users)
     # Carried to another machine, the variables are all that is left of the configuration.
@@ -236,7 +236,10 @@ def users_environment(
 
 
 def _gpu_limit(environ: Mapping[str, str], exports: Exports | None) -> str | None:
-    """In a child, the devices that it starts with. From then on, its own record keeps them."""
+    """Return the list of GPUs that a child process inherited, or `None` if it has no limit.
+
+    The child keeps it in its own record, since it may then export a shorter list.
+    """
     if exports is None or exports.process is None:
         return None
     return exports.gpu_limit if exports.process == os.getpid() else environ.get(VISIBLE)
@@ -260,7 +263,7 @@ def _expansions(dotenvs: Iterable[Contents], users: Mapping[str, str]) -> dict[s
 
 
 def _own_variables(directory: str, trust: Trust) -> tuple[str, ...]:
-    """From `[tool.numbaconf]`. A fault there is for `config validate` to report."""
+    """Read `own-variables` from pyproject.toml. Only `config validate` reports a fault there."""
     with suppress(OptionsError, ConfigError):
         return find_table(search_path(directory), trust).lists["own-variables"]
     return ()

@@ -39,7 +39,10 @@ BY_NAME = Verdict(True, "it is chosen by name")
 
 
 def profile_names(chosen: str, known: Collection[str] = ()) -> list[str]:
-    """Split `ci,debug`, unless a profile is called just that. A repeated one counts where last."""
+    """Split `ci,debug` into names, unless one profile has that very name.
+
+    A name that is repeated keeps its last position.
+    """
     names = [chosen] if chosen in known else [each.strip() for each in chosen.split(",")]
     return list(dict.fromkeys(filter(None, reversed(names))))[::-1]
 

@@ -1,4 +1,4 @@
-"""What every loader yields."""
+"""`Assignment`: a name, a value and their place in a file, which is what every loader yields."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ _STANDS_FOR_A_VALUE = r"(?!(TRUE|FALSE|YES|NO|ON|OFF|ALL)$)[A-Z][A-Z_,]*|.*(\.\.
 
 
 class Form(Enum):
-    """How a name is spelt there, and who reads its value."""
+    """Where an assignment stands, which decides how its name is spelt and who reads its value."""
 
     VARIABLE = auto()  # An environment variable: Numba or CUDA reads its text.
     KEY = auto()  # At the top of the project's file: Numba reads what YAML makes of it.
@@ -122,7 +122,10 @@ def literal(text: str | None) -> str | None:
 
 
 def unsure(name: str, text: str | None, file: TextFile, name_at: int) -> Assignment:
-    """What only has the shape of a setting. Its value counts if it is one plain word."""
+    """Make an assignment from text that only looks like a setting.
+
+    Its value is kept only if it is one plain word.
+    """
     text = literal(text)
     is_plain = text and re.fullmatch(_PLAIN, text) and not re.fullmatch(_STANDS_FOR_A_VALUE, text)
     return Assignment(name, text if is_plain else None, file=file, name_at=name_at, is_sure=False)

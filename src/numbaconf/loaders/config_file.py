@@ -131,14 +131,14 @@ def _asks_for_us(assignment: Assignment) -> bool:
 
 
 def _seems_to_activate(text: str) -> bool | None:
-    """For a file that does not parse, its lines are all that there is to go by."""
+    """Guess from its lines whether a file that does not parse asks to be applied."""
     if line := re.search(_ACTIVATE_LINE, text):
         return line[1].lower() not in _NO
     return bool(re.search(_HEADING, text) or re.search(_OTHER_FEATURE, text)) or None
 
 
 def _read_by_us_if_need_be(assignment: Assignment) -> Assignment:
-    """An activated file may hold what stock Numba cannot read in any spelling."""
+    """Mark a key of an activated file as ours, if stock Numba could not read it in any spelling."""
     setting = find_setting(assignment.name)
     if setting and has_references(assignment, setting):
         return assignment._replace(form=Form.OWN_KEY)
@@ -223,7 +223,7 @@ class _Reader:
     def section(
         self, node: Node, form: Form, headings: Collection[str] = (), under: str = ""
     ) -> Iterator[Assignment]:
-        """`under` is the heading or the profile that the keys belong to."""
+        """Yield a mapping's assignments. `under` is the heading or profile that it belongs to."""
         seen: set[str] = set()
         for key, value in pairs(node):
             name = text_of(key).lower()
@@ -362,7 +362,10 @@ def _holds_keys(node: Node) -> bool:
 
 
 def _copy(node: Node) -> Node:
-    """Constructing rewrites `<<` in place, after which merged keys would look like duplicates."""
+    """Copy a tree of nodes, since PyYAML rewrites `<<` in place as it constructs a value.
+
+    The merged keys would then look like duplicates.
+    """
     if isinstance(node, MappingNode):
         copied = [(_copy(key), _copy(value)) for key, value in node.value]
         return MappingNode(node.tag, copied, node.start_mark, node.end_mark)

@@ -48,7 +48,7 @@ def check_size_for_parsing(file: TextFile) -> None:
 
 @dataclass(frozen=True)
 class Format:
-    """Each module in `formats` declares one of these, or more, and is found by that alone."""
+    """How one kind of file is recognised and read. Declaring one in `formats` registers it."""
 
     load: Callable[[TextFile], Iterable[Assignment]]  # Raises `ConfigError` to give up.
     names: str  # A pattern for a file's whole name, in any case.
@@ -86,7 +86,10 @@ ANY_SCRIPT = Format(load_shapes, ".*", parses_it_whole=False, may_be_configurati
 
 
 def format_by_name(name: str) -> Format | None:
-    """`None` for a file that cannot set anything, and `ANY_SCRIPT` where the name says nothing."""
+    """Choose a file's format by its name.
+
+    Returns `None` for a file that cannot set anything, and `ANY_SCRIPT` for an unknown name.
+    """
     for each, pattern in _formats():
         if pattern.fullmatch(name):
             return each

@@ -145,7 +145,7 @@ class _Search:
         return _NEIGHBOUR.sub("", before)
 
     def is_in_an_environment(self, mention: re.Match[str], before: str) -> bool:
-        """Elsewhere, `NAME = value` on its own is one of the project's constants."""
+        """Whether a bare `NAME = value` sets a variable here, and not a project's constant."""
         earlier = self.text[max(0, mention.start() - _REACH) : mention.start()]
         block = bisect(self.openers, (mention.start(), False)) - 1
         return (
@@ -157,7 +157,7 @@ class _Search:
 
     @cached_property
     def openers(self) -> list[tuple[int, bool]]:
-        """Where blocks that speak of an environment start, and where the next block does."""
+        """List the offsets where blocks about an environment start (true) and end (false)."""
         changes: list[tuple[int, bool]] = []
         for opener in _OPENER.finditer(self.text):
             is_environment = re.search("(?i)env|variables|mkShell", opener[0]) is not None

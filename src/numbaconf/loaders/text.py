@@ -102,7 +102,7 @@ def double_quoted(text: str) -> str:
 
 
 def quoted_like(old: str, text: str) -> str:
-    """Keep single quotes, unless the new text needs an escape."""
+    """Quote text as the old value was quoted, or in double quotes if it needs an escape."""
     needs_none = text.isprintable() and "'" not in text and "\\" not in text
     return f"'{text}'" if old.startswith("'") and needs_none else double_quoted(text)
 
@@ -158,7 +158,7 @@ class TextFile:
         return start - len(before) + len(kept if is_a_comment else kept.removesuffix(",")), end
 
     def spaced(self, offset: int, spelling: str) -> str:
-        """A value that moves up beside its key needs a space after the colon."""
+        """Put a space before a new value if it would otherwise touch its key's colon."""
         return f" {spelling}" if self.text[offset - 1] == ":" else spelling
 
     def syntax_error(self, offset: int, message: str, help: str) -> ConfigError:
@@ -170,7 +170,7 @@ class TextFile:
         return first[0] if first else "\n"
 
     def line(self, number: int) -> str:
-        """Counted from 1; empty if there is no such line."""
+        """Return a line's text, counted from 1, or empty text if there is no such line."""
         if not 0 < number <= len(starts := self.line_starts):
             return ""
         end = starts[number] if number < len(starts) else None

@@ -9,7 +9,7 @@ _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    """Raises `ValueError` for what is not TOML, and `RecursionError` for too deep a nesting."""
+    """Parse TOML. Raises `ValueError` if it is invalid, or `RecursionError` if it is too deep."""
     if _LONG_KEY.search(text):
         raise RecursionError("a key has over 100 parts")
     return tomllib.loads(text)

@@ -101,7 +101,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _beside(target: Path, data: bytes) -> Iterator[Path]:
-    """A whole copy with the target's permissions, ready to be renamed over it."""
+    """Write the data to a temporary file with the target's permissions, to be renamed over it."""
     temporary = target.with_name(f".numbaconf-{secrets.token_hex(8)}")
     try:
         with open(temporary, "xb") as output:

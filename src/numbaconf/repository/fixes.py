@@ -18,7 +18,7 @@ Reader = Callable[[TextFile], list[Assignment]]
 
 
 def edits_by_file(findings: Iterable[Finding]) -> dict[Path, set[Edit]]:
-    """A file that was reached by two names is listed under the first."""
+    """Group the findings' repairs by file. A file with two names is listed under the first."""
     edits, names = defaultdict(set), dict[Path, Path]()
     for finding in findings:
         if finding.path and finding.edit:
@@ -27,7 +27,7 @@ def edits_by_file(findings: Iterable[Finding]) -> dict[Path, set[Edit]]:
 
 
 def fixed(path: Path, edits: Collection[Edit], data: bytes) -> TextFile:
-    """The file after its repairs. Raises `CannotEdit` unless they changed that and no more."""
+    """Return the repaired file. Raises `CannotEdit` unless it reads back just as intended."""
     file = TextFile.decode(path, data, "surrogateescape")
     if any(edit.checked != hash(file.text) for edit in edits):
         raise CannotEdit(path, "it has changed since it was checked")
@@ -49,7 +49,10 @@ def _read_config(file: TextFile) -> list[Assignment]:
 
 
 def _intended(before: list[Assignment], edits: Collection[Edit]) -> list[tuple[str, object]] | None:
-    """Each name and value once edited, or `None` if an edit is not of one of these."""
+    """List the names and values that the file should have after the edits.
+
+    Returns `None` if an edit matches none of the assignments.
+    """
     by_span = {
         (edit.start, edit.end): edit.reads_as for edit in edits if edit.removes not in RETIRED_RULES
     }

@@ -28,7 +28,7 @@ class Options:
 
     @classmethod
     def for_path(cls, path: Path) -> "Options":
-        """Those of the nearest pyproject.toml that has any, above the path."""
+        """Read the options of the nearest pyproject.toml that has any, at or above the path."""
         path = Path(os.path.abspath(path))
         folders = search_path(str(path if path.is_dir() else path.parent))
         if path.is_relative_to(os.getcwd()):

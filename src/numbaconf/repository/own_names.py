@@ -1,4 +1,4 @@
-"""A name that Numba ignores is no mistake if the project itself reads it."""
+"""Finds the variables that a project reads for itself, so that they are not called mistakes."""
 
 import re
 

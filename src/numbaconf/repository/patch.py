@@ -14,11 +14,11 @@ from numbaconf.loaders.text import TextFile
 
 
 class Withheld(Exception):
-    """A patch would show more than settings."""
+    """The patch cannot be printed, because a changed line may hold a secret."""
 
 
 class _Lines(SequenceMatcher[bytes]):
-    """Most repairs keep the number of lines, and then need none of difflib's quadratic search."""
+    """Compares two files line by line if they are equally long, to avoid difflib's slow search."""
 
     def __init__(self, old: list[bytes], new: list[bytes]) -> None:
         super().__init__(None, old, new)

@@ -1,4 +1,4 @@
-"""Holds the profiles that a repository's files choose against those that it defines."""
+"""Checks that the profiles which a repository's files choose are defined."""
 
 import os
 from collections.abc import Iterator
@@ -44,7 +44,10 @@ class Profiles:
                 self.note_bases(Bases(path, data, trust))
 
     def unknown(self) -> Iterator[Finding]:
-        """The wrong uses since the last call. With no file, a profile is taken to be the user's."""
+        """Report each use of an undefined profile since the last call.
+
+        If the repository has no configuration file, the user's own may define any profile.
+        """
         uses, self._uses = self._uses, []
         for use in uses if self._files and self._are_all_known else ():
             place = use.value_place._asdict()

@@ -27,7 +27,7 @@ class Renames:
     def whole_or_none(
         self, findings: list[Finding], is_read: Callable[[str], bool]
     ) -> list[Finding]:
-        """Take the repair from each finding that has a fellow which would stay as it is."""
+        """Withdraw the repairs of a misspelt attribute, unless all its uses can be repaired."""
         repaired = {place_of(each) for each in findings if each.edit}
         stuck = {
             variable

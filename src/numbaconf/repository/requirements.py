@@ -17,7 +17,7 @@ _CLAUSE = r"(===?|[~!<>]=|[=<>^~]?) *0\.(\d{1,3})\b(?:\.(\d{1,3}\b|\*))?[\w.*]*"
 
 
 def required_target(folder: str) -> Target | None:
-    """From the nearest file that says anything of Numba's version."""
+    """Return the newest release that the nearest file with a requirement on Numba allows."""
     for path in (os.path.join(each, name) for each in search_path(folder) for name in _FILES):
         if isinstance(data := contents(path), bytes):
             text = _requirements(data.decode("utf-8-sig", "replace"), path.endswith(".toml"))
@@ -29,7 +29,11 @@ def required_target(folder: str) -> Target | None:
 
 
 def _requirements(text: str, is_toml: bool) -> str:
-    """What the project itself needs counts before its extras and its tools' environments."""
+    """Return the part of a file that states requirements.
+
+    If the project's own dependencies name Numba, its extras and its tools' environments are
+    ignored.
+    """
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         own = "\n".join(parse_toml(text)["project"]["dependencies"]) if is_toml else ""
         if "numba" in own:
@@ -38,7 +42,7 @@ def _requirements(text: str, is_toml: bool) -> str:
 
 
 def _newest(package: str, text: str, newest: Version) -> Version | None:
-    """Of several requirements, as for different Pythons, the most generous."""
+    """Return the newest release of a package that any requirement in the text allows."""
     table = r"""(?: += +(?:\{ *version *= *)?["'])?"""  # As Poetry and pixi write it.
     pattern = rf"(?<![\w.-]){package}(?:\[[\w, -]*\])?{table}[ (]*+((?:{_CLAUSE}[, ]*+)+)"
     minors = [_highest(each[1], newest.minor) for each in re.finditer(pattern, text, re.IGNORECASE)]

@@ -80,7 +80,7 @@ class Scan:
     def run(
         self, paths: Iterable[Path], config: Path | None = None, env_file: Path | None = None
     ) -> list[Finding]:
-        """`config` and `env_file` are read as such, whatever they are called."""
+        """Check the paths. `config` and `env_file` are read in those formats, whatever the name."""
         findings: list[Finding] = []
         self._note_what_the_project_extends()
         for path in filter(None, (*paths, config, env_file)):
@@ -100,7 +100,7 @@ class Scan:
         return self._renames.whole_or_none(findings, self._own_names.is_read_on_config)
 
     def _note_what_the_project_extends(self) -> None:
-        """A hook may name such a file alone."""
+        """Note the files that the project extends, since pre-commit may pass one of them alone."""
         path = self._search.for_project_file(working_directory())
         if path and isinstance(data := self._search.files[path], bytes):
             self._extended.update(Bases(path, data, self._search.trust).order)
@@ -109,7 +109,7 @@ class Scan:
         return path.name != FILE_NAME and os.path.abspath(path) in self._extended
 
     def _is_for_stock_numba_only(self, finding: Finding) -> bool:
-        """Whether it takes a file that is only extended for one that Numba reads."""
+        """Whether a finding says that Numba misreads an extended file, which Numba never reads."""
         path = finding.path
         return is_about_stock_numba(finding) and path is not None and self._is_only_extended(path)
 

@@ -19,7 +19,7 @@ class Tracked:
         self._on_error = on_error
 
     def add(self, folder: str, root: str) -> None:
-        """Ask git for those below a folder of the repository at `root`."""
+        """Ask git for the tracked files below a folder of the repository at `root`."""
         marker = os.path.join(root, ".git")
         if not (os.path.isfile(marker) or os.path.isfile(os.path.join(marker, "index"))):
             return

@@ -86,6 +86,6 @@ def _vain_requests(sources: Sources) -> list[Finding]:
 
 
 def _tell_once(findings: list[Finding]) -> None:
-    """Warn of those that no earlier import has warned of."""
+    """Warn of each finding that no earlier import has warned of."""
     mention(each for each in dict.fromkeys(findings) if each not in _TOLD)
     _TOLD.update(findings)

@@ -1,4 +1,4 @@
-"""The public verbs, which all act on this process's `Runtime`."""
+"""The public functions, which all act on this process's `Runtime`."""
 
 import inspect
 from collections.abc import Callable, Sequence

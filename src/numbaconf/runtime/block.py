@@ -97,7 +97,7 @@ def overrides_of(blocks: Iterable[Block]) -> dict[str, str | None]:
 
 
 def _covers(variable: str, option: str) -> bool:
-    """Whether a setting says something for all the functions that an option by module does."""
+    """Whether a setting decides the same thing as an option by module, for all its functions."""
     if _topic_of(variable) != _topic_of(option):
         return False
     return not is_option(variable) or f"{split(option)[0]}.".startswith(f"{split(variable)[0]}.")

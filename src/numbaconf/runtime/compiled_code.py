@@ -24,7 +24,11 @@ class CompiledCode:
         self._modules: ModuleOptions = {}
 
     def begin(self) -> None:
-        """Take the code that exists for that of the settings which Numba has now."""
+        """Start to follow compiled code.
+
+        Code that exists already is taken to have been compiled under the settings that Numba has
+        now.
+        """
         if not self._has_begun:
             self._has_begun = True
             before_first_decoration(self._install)

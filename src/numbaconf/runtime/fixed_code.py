@@ -37,7 +37,10 @@ FIXED: WeakKeyDictionary[Any, FixedCode] = WeakKeyDictionary()  # By what keeps 
 def not_reaching(
     changes: Iterable[Change], old: Mapping[str, Any]
 ) -> tuple[list[Change], list[Finding]]:
-    """For each change that misses some code, one that names it. Also, the warnings that are new."""
+    """Find the compiled code that these changes cannot reach.
+
+    Returns a second, unapplied change that names such code for each, and the warnings that are new.
+    """
     changes = [
         each for each in changes if each.variable in CODE_CHANGING or is_option(each.variable)
     ]

@@ -1,7 +1,7 @@
-"""A ufunc's loop that rehearses the Python function for a tracer, and then runs the compiled code.
+"""Runs a ufunc's Python function where a coverage tool or debugger can see it.
 
-A rehearsal is undone, so it changes no result. Only where there is no compiled code does what the
-Python function wrote stand.
+The loop first *rehearses* that function, undoes what it wrote, and then runs the compiled code.
+What the Python function wrote is kept only if there is no compiled code.
 """
 
 import ctypes

@@ -34,7 +34,7 @@ def hide_if_unfit(trust: Trust) -> list[Finding]:
 
 
 def _first_fault(path: str, data: Contents, failure: Exception) -> Finding:
-    """Our own account of the failure. There is none if only the locale's encoding is at fault."""
+    """Say why Numba fails on a file. If we find no fault in it, the locale's encoding is blamed."""
     faults = data
     if isinstance(faults, bytes):
         try:

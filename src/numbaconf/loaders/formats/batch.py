@@ -49,7 +49,7 @@ def _variable(command: re.Match[str], is_in_brackets: bool, file: TextFile) -> A
 
 
 def _quote(text: str) -> str | None:
-    """Only text that means the same inside and outside quotes."""
+    """Return the text if it means the same inside and outside quotes, or else `None`."""
     return text if re.fullmatch(r"[\w+=:,./\\-]+", text) else None
 
 

@@ -51,7 +51,10 @@ _SMALL = 10  # The most keys that the description of one variable has.
 
 
 def load_data(root: Branch, file: TextFile) -> list[Assignment]:
-    """A name as a key, as a `name` beside a `value`, or in a `NAME=value` item; and commands."""
+    """Find the variables in a tree of data, and in the commands that it holds.
+
+    A variable may be a key, a `name` beside a `value`, or a `NAME=value` item.
+    """
     found: dict[int, Assignment] = {}
     seen = set()  # An anchored block is met again at each of its aliases.
     stack: list[tuple[Scalar | Branch, _Holds]] = [(root, _Holds.ANYTHING)]

@@ -24,9 +24,10 @@ _RUNS_ON = r"[\r\n]\s*+(?:export )?[\w.]++ *=|[ \t;][A-Z][A-Z0-9_]++="
 
 
 def load_dotenv(file: TextFile, environ: Mapping[str, str] | None = None) -> Iterator[Assignment]:
-    """With an environment, we are the file's reader, and expand `${NAME}` from it.
+    """Yield the assignments of a dotenv file.
 
-    Without, some other tool is, so such a value is unknown and other dialects pass.
+    With `environ`, we are the file's reader, and expand `${NAME}` from that. Without it, another
+    tool reads the file, so such a value is unknown and other dialects are tolerated.
     """
     if blanks := re.search(r"(?<!\s)[^\S\r\n]{1000}", file.text):  # The parser would crawl.
         raise too_much(file, blanks.start(), "a line has over 1,000 spaces in a row")
@@ -75,7 +76,7 @@ def _span(text: str, start: int, value: str) -> tuple[int, int] | None:
 
 
 def _quote(text: str) -> str | None:
-    """Only the spellings that a shell, Compose and python-dotenv all read alike."""
+    """Quote text so that a shell, Compose and python-dotenv read it alike, or return `None`."""
     if re.fullmatch(r"[\w@%+=:,./-]*", text):
         return text
     return f"'{text}'" if text.isprintable() and not re.search(r"['\\$]", text) else None

@@ -51,7 +51,10 @@ _WRAPPER = re.compile(r"(^|[ /])(env|sudo|time|export)( -u \S+| -\S+)*$")
 
 
 def load_shell(file: TextFile) -> Iterator[Assignment]:
-    """What the grammar shows, and then the shapes in its strings and in other shells' syntax."""
+    """Parse a script for assignments, and then search what is left for their common shapes.
+
+    The search finds those inside strings, and those in the syntax of other shells.
+    """
     rest, found = file.text, {}
     if _SETS.search(file.text) or _SETS_DEFAULT.search(file.text):
         script = _Script(file)
@@ -146,7 +149,7 @@ class _Script:
                 yield lost._replace(flaw=flaw) if each.name in SETTINGS else lost
 
     def is_broken(self, start: int, end: int) -> bool:
-        """Whether the line above, one of these or the next goes on after a backslash."""
+        """Whether a backslash continues one of these lines, the line above or the line below."""
         around = self.text[max(0, start - 80) : start].rstrip(" \t")[-2:]
         around += self.text[start : min(end, start + 400)]
         around += "\n".join(self.text[end : end + 400].split("\n")[:2]) + "\n"
@@ -178,7 +181,7 @@ class _Script:
                 earlier.append(typed[-80:])
 
     def passed_on(self, start: int, end: int, by: str, option: str = "") -> Iterator[Assignment]:
-        """The variables in one argument."""
+        """Yield the variables that one argument passes on, as that of `docker run -e` does."""
         is_slurm = by == "#SBATCH" or option == "--export"
         if not (is_slurm or by in _TAKE_LISTS) and (whole := self.given(start, end)):
             yield whole
@@ -189,7 +192,7 @@ class _Script:
             self.explain(start, end)
 
     def given(self, start: int, end: int) -> Assignment | None:
-        """A word of the form NAME=value."""
+        """Read a word of the form `NAME=value`, or return `None` for any other word."""
         if not (head := _SETS.match(self.text, start, end)):
             return None
         self.explain(*head.span())
@@ -200,11 +203,11 @@ class _Script:
         return Assignment(head[1], written, Form.VARIABLE, *place, shlex.quote)
 
     def explain(self, start: int, end: int) -> None:
-        """Keep a stretch from the search for shapes."""
+        """Mark a stretch of text as understood, so that the search for shapes passes over it."""
         self.unexplained[start:end] = b"x" * (end - start)
 
     def typed(self, node: Node) -> str:
-        """The start of a word, which is all that tells what it is."""
+        """Return the start of a word's text, which is enough to recognise it."""
         return self.text[node.start_byte : min(node.end_byte, node.start_byte + 200)]
 
 
@@ -214,7 +217,7 @@ def _writes_a_scanned_file(redirection: str) -> bool:
 
 
 def _items(is_list: bool, is_slurm: bool, expands: bool, word: TextFile) -> Iterator[Assignment]:
-    """`NAME=value`, or a list of those with commas."""
+    """Yield the assignments in a word that is `NAME=value`, or a list of those with commas."""
     item = rf"(?:^|,)({NAME})=((?:(?!,[A-Za-z_]\w*+(?:[=,]|$)).)*)"
     for match in re.finditer(item if is_list else rf"(?s)^({NAME})=(.*)", word.text):
         name, value, garbled = match[1], match[2], None
@@ -252,7 +255,7 @@ def _parse(source: bytes, file: TextFile) -> Node:
 
 @cache
 def _parser() -> Parser | None:
-    """`None` where it is not installed. Free-threaded Python has no wheels of it."""
+    """Make a parser for bash, or return `None` if the optional tree-sitter is not installed."""
     try:
         import tree_sitter_bash
         from tree_sitter import Language, Parser

@@ -45,7 +45,7 @@ def _variable(head: re.Match[str], rest: str, is_pytest: bool, file: TextFile) -
 
 
 def _quote(text: str) -> str | None:
-    """INI has no quoting."""
+    """Return the text if it is safe without quotes, which INI lacks, or else `None`."""
     return text if re.fullmatch(r"[\w+=:,./-]*( [\w+=:,./-]+)*", text) else None
 
 

@@ -20,7 +20,7 @@ def load_yaml(file: TextFile) -> list[Assignment]:
 
 
 def _tree(file: TextFile) -> Branch:
-    """Built from events, so that an alias costs nothing and an anchor's name can be reused."""
+    """Build the file's tree from YAML's events, so that aliases are free and anchors may repeat."""
     anchors: dict[str | None, Scalar | Branch] = {}
     open_: list[tuple[Branch, list[Scalar | Branch] | None]] = [([], None)]  # With a waiting key.
     for event in yaml.parse(file.text, yaml.SafeLoader):

@@ -126,7 +126,10 @@ class Expressions:
         return self._offset(node.lineno, node.col_offset), self._offset(*end)
 
     def _names_in(self, keys: ast.expr) -> None:
-        """Names that are written in one place and set in another. Each is judged once."""
+        """Collect the names that a computed key may stand for, as in a loop over a list of them.
+
+        Each is collected only once.
+        """
         strings = self.scope.strings_in(keys)
         for name, name_at in map(self._name_and_place, filter(_is_name, strings)):
             self.found.append(unsure(name, None, self.file, name_at))
@@ -143,7 +146,7 @@ class Expressions:
         self.found.append(found._replace(value_at=start, value_span=span, quote=quote))
 
     def _mapping(self, pairs: _Pairs, within: Environment | None) -> _Children:
-        """The pairs of a dictionary, or the keywords of a call."""
+        """Collect the variables among a dictionary's pairs or a call's keywords."""
         if not within and any(not key and self.scope.environment(value) for key, value in pairs):
             within = Environment.ANOTHER
         fields = {spelt(key): value for key, value in pairs if key}
@@ -202,7 +205,7 @@ class Expressions:
         yield node.func, None
 
     def _note_effect(self, dotted: str, node: ast.Call) -> None:
-        """The calls that matter for what they do."""
+        """Note a call that starts CUDA, sets the thread count or chooses a profile."""
         keywords = {each.arg: each.value for each in node.keywords}
         if _DEVICE_QUERY.fullmatch(dotted):
             self.scope.passed.setdefault(Stage.CUDA_START, f"the call of {dotted}")
@@ -248,7 +251,7 @@ class Expressions:
             self.found += load_shapes(self.file, start, end)
 
     def _settings(self, pairs: _Pairs, section: str = "") -> Iterator[Assignment]:
-        """The keywords of `override()`, and of the marker and the fixture for pytest."""
+        """Yield the settings in the keywords of `override()`, or of pytest's marker or fixture."""
         for key, value in pairs:
             if not key or not (name := text_of(key)):
                 continue

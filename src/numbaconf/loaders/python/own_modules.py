@@ -57,7 +57,7 @@ class OwnModules:
         return False
 
     def files_of(self, module: str, importer: Path) -> Iterator[Path]:
-        """Those that importing it runs: each package's, and then its own."""
+        """Yield the files that importing a module runs: each package's, and then its own."""
         level = len(module) - len(module.lstrip("."))
         starts = [*importer.parents[level - 1 : level]] if level else self.roots
         # A script finds its siblings, even where they make a package.

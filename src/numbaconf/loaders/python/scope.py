@@ -15,7 +15,7 @@ _PART_OF_THE_CPUS = "os.part_of_cpu_count"  # No real name, but one that _CPU_CO
 
 
 class Environment(Enum):
-    """Where a variable goes."""
+    """Which environment a mapping in the code stands for."""
 
     OURS = auto()  # os.environ itself.
     ANOTHER = auto()  # A copy, or a mapping that is called an environment.
@@ -35,7 +35,7 @@ class Scope:
         return list(node.elts) if isinstance(node, ast.List | ast.Tuple | ast.Set) else [node]
 
     def forget_strings(self) -> None:
-        """Their positions mean nothing in a notebook's next cell."""
+        """Forget the string literals, whose positions mean nothing in a notebook's next cell."""
         self._strings.clear()
 
     def draws_from(self, target: ast.expr, source: ast.expr) -> None:
@@ -53,7 +53,7 @@ class Scope:
             self.aliases[name] = self.dotted(value)
 
     def dotted(self, node: ast.expr) -> str:
-        """The full name of something imported, or else nothing."""
+        """Return the full name of something imported, or empty text for anything else."""
         first, dot, rest = spelt(node).partition(".")
         known = "" if isinstance(node, ast.Constant) else self.aliases.get(first, "")
         return known and f"{known}{dot}{rest}"[:200]
@@ -90,7 +90,7 @@ def text_of(node: ast.expr | None) -> str | None:
 
 
 def spelt(node: ast.expr) -> str:
-    """The end of a dotted name as it is written, or of a string."""
+    """Return a dotted name or a string as it is written. Of a very long one, only the end."""
     names: list[str] = []
     while isinstance(node, ast.Attribute) and len(names) < 8:
         names.append(node.attr)

@@ -118,7 +118,10 @@ def _set_can_compile(dispatcher: Any, can_compile: bool) -> None:
 
 
 def _nopython_signatures(dispatcher: Any) -> list[Any]:
-    """Numba reads this to type each call, so it must not compile what is not called."""
+    """List a dispatcher's signatures without compiling a variant of each.
+
+    Numba reads this list to type every call, and most of them may never be called.
+    """
     results = overloads = dispatcher.overloads
     if isinstance(overloads, Overloads):
         known = overloads.firsts | overloads.compiled

@@ -18,13 +18,19 @@ _RECOVERED: dict[int, Origin] = {}  # We cannot tell who called whom, so any may
 
 
 def live_objects() -> list[Any]:
-    """The objects that may have compiled code. The typing context also has any that are frozen."""
+    """List every object that may have compiled code.
+
+    `gc.freeze()` hides objects from the collector, so those are taken from the typing context.
+    """
     registered = list(cpu_target.typing_context._globals) if gc.get_freeze_count() else []
     return [*gc.get_objects(), *(each() for each in registered if type(each) is ref)]
 
 
 def ufunc_bodies(objects: list[Any]) -> list[Any]:
-    """The library of each loop that a gufunc or a parallel ufunc keeps alive, in a pair."""
+    """Find the libraries of the loops of gufuncs and parallel ufuncs.
+
+    Numba keeps each alive as the first item of a pair.
+    """
     pairs = (each for each in objects if type(each) is tuple and len(each) == 2)
     return [first for first, _ in pairs if type(first) is codegen.JITCodeLibrary]
 
@@ -48,7 +54,7 @@ def _declared(signature: Any) -> Any:
 
 
 def _inherited_flags(result: Any) -> Any:
-    """Flags from which a function inherits what it did from its first caller."""
+    """Rebuild the flags that a compiled function inherited from its first caller."""
     context = getattr(result, "target_context", None)
     if not isinstance(context, cpu.CPUContext) or isinstance(result.type_annotation, str):
         return None

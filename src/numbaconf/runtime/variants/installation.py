@@ -77,7 +77,10 @@ def _install_for_the_cpu(add_switch: AddSwitch) -> None:
 
 
 def _find_compiled(_original: Any, dispatcher: Any, sig: Any) -> Any:
-    """Answer at once for a signature that is ready, since Numba asks on each of some calls."""
+    """Stands in for `compile`, and returns at once if the signature is compiled already.
+
+    Some calls make Numba ask for their signature every time.
+    """
     overloads = dispatcher.overloads
     if type(sig) is tuple and not (isinstance(overloads, Overloads) or origins.is_compiling()):
         result = dispatcher._can_compile and overloads.get(sig)
@@ -112,5 +115,5 @@ def _follow_interpreter(module: ModuleType) -> None:
 
 
 def _instances(objects: list[Any], *kinds: type) -> Iterator[Any]:
-    """Those of some classes. Unlike `isinstance`, this runs no code of a proxy's."""
+    """Yield the objects of these classes. Unlike `isinstance`, this never runs a proxy's code."""
     return (each for each in objects if issubclass(type(each), kinds))

@@ -118,7 +118,7 @@ def _run_in(scope: _Scope | None, function: Callable[..., Any], /, *args: Any, *
 
 
 def _lift(original: Any, loop: Any, *arguments: Any, **options: Any) -> None:
-    """Object mode puts a loop aside, to compile it when it first runs."""
+    """Remember the options for a loop that object mode sets aside, to compile at its first run."""
     original(loop, *arguments, **options)
     loop.numbaconf_scope = _CURRENT.scope
 

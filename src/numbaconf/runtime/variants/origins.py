@@ -86,7 +86,7 @@ def new_origin(dispatcher: Any, signature: Any) -> Origin:
 
 
 def parallel_options(dispatcher: Any) -> dict[str, Any]:
-    """The very dict of a `parallel={...}`, or else an empty one."""
+    """Return the dict that was given as `parallel={...}`, and not a copy; or else an empty one."""
     options = dispatcher.targetoptions.get("parallel")
     return options if isinstance(options, dict) else {}
 

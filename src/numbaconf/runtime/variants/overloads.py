@@ -16,7 +16,7 @@ from numbaconf.runtime.variants.switch import Switch, Variant
 
 
 class Declared:
-    """Stands for the first result of a declared signature that has not had to be compiled."""
+    """A placeholder for the result of a declared signature that has not been compiled yet."""
 
     objectmode, entry_point = False, None
 
@@ -33,7 +33,7 @@ class Overloads(MutableMapping[Any, Any]):
     """
 
     def __init__(self, dispatcher: Any, switch: Switch, compile: Callable[[Any], object]) -> None:
-        """All that the dispatcher has so far is of the variant in force. `compile` takes a key."""
+        """File the dispatcher's results under the variant in force. `compile` takes a key."""
         self.switch, self._compile = switch, compile
         self.firsts: dict[Any, Any] = dispatcher.overloads  # Each key's first result.
         self._tables: dict[Variant, dict[Any, Any]] = defaultdict(dict)

@@ -147,7 +147,7 @@ class _Libraries:
         return (each.library for each in self._dispatcher.overloads.values())
 
     def append(self, library: Any) -> None:
-        """The dispatcher has it already."""
+        """Do nothing, since the dispatcher has the library already."""
 
 
 def _link_callers_variant(dufunc: Any) -> None:
