@@ -67,7 +67,7 @@ def _drop_f_string(block: Any) -> None:
     raises = block.terminator
     if not isinstance(raises, ir.DynamicRaise) or [*map(type, raises.exc_args)] != [ir.Var]:
         return
-    assignments = {each.target.name: each for each in block.find_insts(ir.Assign)}
+    assignments: Any = {each.target.name: each for each in block.find_insts(ir.Assign)}
     template, values, rewrites = "", [], []
     pending = list(raises.exc_args)  # The parts of the message, with the first on top.
     while pending:
