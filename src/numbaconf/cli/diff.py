@@ -32,6 +32,12 @@ def diff(sides: tuple[str, str], format: str) -> None:
       config diff : :ci
       config diff @0.60 @0.68
       config diff @0.68+cuda @mlir
+
+    A diff of two releases also lists the settings that came or went. Paths with ${NAME} are
+    compared as written. A profile comes on by itself only if its condition is a release.
+
+    A difference does not affect the exit status. The JSON has changes, each with variable, old and
+    new.
     """
     old, new = map(_side, sides)
     changes = (*new.changes_from(old.values), *_came_or_went(old, new))
@@ -72,7 +78,7 @@ def _acts_on(config: Config, setting: Setting) -> bool:
 
 
 def _split(text: str) -> tuple[str, str, str]:
-    """File, profile and release. A file's own name may hold a colon or an at sign."""
+    """Split one side into file, profile and release. A file's own name may hold `:` or `@`."""
     suffixes = {"@": "", ":": ""}
     for mark in suffixes:
         if mark in text and not Path(text).is_file():
