@@ -2,10 +2,11 @@
 
 import errno
 import os
+import sys
 from pathlib import Path
 
 import pytest
-from support import IS_THOROUGH, STOCK, needs_fork, needs_signals, thorough, write
+from support import IS_THOROUGH, STOCK, needs_fork, needs_signals, run, thorough, write
 
 from numbaconf.cache.storage import locks
 
@@ -269,3 +270,18 @@ def test_inspection_describes_the_code_that_is_running(twice, change):
         f.inspect_types(text := io.StringIO())
         print(re.findall(r"global\\([GH]:.*|:: .*\\d$", text.getvalue(), re.MULTILINE))
     """)
+
+
+def test_a_scripts_globals_are_finalised_at_exit_while_it_can_still_print(project):
+    write(
+        """
+        import numba
+        class Log:
+            def __del__(self): print("closed")
+        log = Log()
+        numba.njit(lambda: 1)()
+        """,
+        "main.py",
+    )
+    environ = os.environ | {"NUMBACONF_CACHE_MODE": "all"}
+    assert [run(sys.executable, "main.py", env=environ).stdout for _ in "12"] == ["closed\n"] * 2

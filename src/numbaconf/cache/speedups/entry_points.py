@@ -68,13 +68,14 @@ def make_entry_point(
 ) -> Any:
     """Stands in for `get_executable`."""
     library._ensure_finalized()
+    code_of(library).module = module = descriptor.lookup_module()
     if code_of(library).put is None:
         return original(context, library, descriptor, environment)
     library.codegen.set_env(context.get_env_name(descriptor), environment)
     first_call = _FirstCall(context, library, descriptor, environment)
     _definitions.append(first_call.definition)
-    module = descriptor.lookup_module().__name__
-    entry_point = _new_function(ctypes.addressof(first_call.definition), first_call, module)
+    definition = ctypes.addressof(first_call.definition)
+    entry_point = _new_function(definition, first_call, module.__name__)
     first_call.entry_point = weakref.ref(entry_point)
     return entry_point
 

@@ -7,6 +7,7 @@ A caller then runs its own copy of a callee. That gives the same bits, unless th
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -60,6 +61,8 @@ class Code:
 
     symbols: Symbols = field(default_factory=lambda: Symbols([], [], []))
     has_fastmath: bool = False
+    # Code keeps its globals for good. At exit, Python finalises those only if their module is alive.
+    module: ModuleType | None = None
     put: Callable[[], None] | None = None  # Puts it into the engine, until that is done.
     listeners: list[Callable[[], None]] = field(default_factory=list)  # Are told when it is.
 
