@@ -61,7 +61,7 @@ class Code:
 
     symbols: Symbols = field(default_factory=lambda: Symbols([], [], []))
     has_fastmath: bool = False
-    # Code keeps its globals for good. At exit, Python finalises those only if their module is alive.
+    # Code keeps its globals for good. Python finalises them at exit only if their module lives.
     module: ModuleType | None = None
     put: Callable[[], None] | None = None  # Puts it into the engine, until that is done.
     listeners: list[Callable[[], None]] = field(default_factory=list)  # Are told when it is.
