@@ -1,7 +1,10 @@
 """A compile leaves out work, and the code that runs is the same."""
 
+import os
+import sys
+
 import pytest
-from support import STOCK, thorough
+from support import STOCK, run, thorough, write
 
 EMITTED = """
     def is_emitted(function):
@@ -28,9 +31,9 @@ def test_a_callee_is_emitted_when_python_first_calls_it_and_never_again(start):
     """
     assert start(EMITTED + code).out == "[1] True False False"
     for emissions in (2, 0):
-        run = start(CALL="1")
-        assert run.out.splitlines() == ["[1] True False False", f"[2] [3] -1.0 {emissions} [4]"]
-        assert run.outcome("callee") == run.outcome("declared") == "hit"
+        again = start(CALL="1")
+        assert again.out.splitlines() == ["[1] True False False", f"[2] [3] -1.0 {emissions} [4]"]
+        assert again.outcome("callee") == again.outcome("declared") == "hit"
 
 
 def test_a_later_call_runs_no_python_of_ours(start):
@@ -213,3 +216,30 @@ def test_the_librarys_messages_compile_no_string_function(start):
     assert axis == "axis 3 is out of bounds for array of dimension 2"
     assert "numba.np.arrayobj" in modules
     assert "unicode" not in modules
+
+
+def test_a_lowering_that_joins_one_of_numbas_registries_later_is_found(twice):
+    twice("""
+        import math
+        from numba.cpython import mathimpl
+        njit(lambda: 0)()
+        mathimpl.lower(math.sin, numba.f4)(lambda context, *_: context.get_constant(numba.f4, 7))
+        print(njit(lambda x: math.sin(x))(np.float32(0)))
+    """)
+
+
+@pytest.mark.parametrize("scipy", ["", "raise ImportError"], ids=["sound", "broken"])
+def test_scipy_is_imported_only_for_code_that_can_use_it(project, scipy):
+    write("__version__ = '1.16.0'", "scipy/__init__.py")
+    write(f"print('imported')\n{scipy}", "scipy/linalg/__init__.py")
+    write("__pyx_capi__ = {}", "scipy/linalg/cython_blas.py")
+    code = """
+        import numba
+        print(numba.njit(lambda: 1)())
+        from numba.np import arraymath, linalg
+        linalg._check_lapack_int_width = lambda: None
+        print(bool(arraymath._HAVE_BLAS))
+    """
+    environ = os.environ | {"NUMBACONF_CACHE_MODE": "all"}
+    printed = run(sys.executable, write(code, "main.py"), env=environ).stdout
+    assert printed.split() == ["1", "imported", str(not scipy)]

@@ -442,6 +442,11 @@ CACHE = Feature(
         "numba.parfors.parfor": "sequential_parfor_lowering",
     },
 )
+LATE_SCIPY = Feature(
+    "importing SciPy only for code that needs it",
+    "the first compile imports SciPy",
+    Patch("check", "numba.np.linalg", "ensure_blas"),
+)
 USES_OF_SCIPY = Feature(
     "seeing which code needs SciPy",
     "installing SciPy makes every function compile again",
@@ -499,6 +504,18 @@ SPEEDUPS = Feature(
     ),
     Patch("set_exception", f"{_CORE}.callconv", "CPUCallConv.set_dynamic_user_exc"),
     Patch("box", f"{_CORE}.pythonapi", "PythonAPI.from_native_value"),
+    Patch(
+        "load_registries",
+        f"{_CORE}.cpu",
+        "CPUContext.load_additional_registries",
+        "CPUContext._registries",
+    ),
+    Patch(
+        "load_registries",
+        f"{_CORE}.typing.context",
+        "Context.load_additional_registries",
+        "Context._registries",
+    ),
     needs={
         "llvmlite.binding.ffi": "lib._lock._lock lib._lock._cblist ObjectRef._owned",
         f"{_CORE}.typeinfer": "_temporary_dispatcher_map",
@@ -557,7 +574,7 @@ KERNEL_SLOTS = {
 OF_NUMBA = (
     *(NUMBAS_PARSING, COMPILER_LOCK, STAGES, THREAD_POOL, PYTHON_UFUNCS, OPENMP_START, COMPILES),
     *(STOCK_CACHES[f"{_CORE}.caching"], THREAD_REQUESTS, FIRST_DECORATION, VARIANTS, CACHE),
-    *(MODULE_OPTIONS, SPEEDUPS, LLVM_LOCK, USES_OF_SCIPY, SIGNATURE_LISTS),
+    *(MODULE_OPTIONS, SPEEDUPS, LLVM_LOCK, LATE_SCIPY, USES_OF_SCIPY, SIGNATURE_LISTS),
     *(
         INDEX_KEYS[f"{_CORE}.caching"],
         SNAPSHOTS[_INTERPRETERS[0]],

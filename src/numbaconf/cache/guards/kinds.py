@@ -356,7 +356,7 @@ class HasSciPy(Guard):
     label = "whether SciPy is installed"
 
     def evaluate(self) -> Any:
-        return sys.modules["numba.np.arraymath"]._HAVE_BLAS
+        return bool(sys.modules["numba.np.arraymath"]._HAVE_BLAS)
 
 
 @dataclass(eq=False, repr=False)

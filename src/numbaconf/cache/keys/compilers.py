@@ -20,6 +20,7 @@ from numbaconf.cache.errors import Uncacheable
 from numbaconf.cache.introspection import Unrunnable, declared_locals
 from numbaconf.cache.serialize.machine_code import Function
 from numbaconf.cache.serialize.pickling import Known
+from numbaconf.cache.speedups.library import has_scipy
 from numbaconf.patching import boundscheck
 from numbaconf.patching.exceptions import tolerating
 from numbaconf.patching.table import USES_OF_SCIPY
@@ -74,8 +75,8 @@ class Compiler:
         if target_extension.current_target() != "cpu":
             raise Uncacheable("the target is not the CPU")
         processor = registry.cpu_target.target_context.codegen().magic_tuple()
-        has_scipy = not USES_OF_SCIPY.is_supported and _has_scipy()  # Otherwise it is a guard.
-        return {**releases(), "whether SciPy is installed": has_scipy, "the CPU": processor}
+        scipy = not USES_OF_SCIPY.is_supported and has_scipy()  # Otherwise it is a guard.
+        return {**releases(), "whether SciPy is installed": scipy, "the CPU": processor}
 
     def static_variables(self, result: Any) -> list[str]:
         """The symbols of the storage that a compile has made for this function alone."""
@@ -143,11 +144,6 @@ def releases() -> dict[str, object]:
 @cache
 def _import_numbas_library() -> None:
     without_collections(registry.cpu_target.target_context.load_additional_registries)
-
-
-@cache
-def _has_scipy() -> bool:
-    return bool(sys.modules.get("scipy") or find_spec("scipy"))
 
 
 @cache

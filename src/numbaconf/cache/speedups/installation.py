@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from numbaconf.cache.speedups import entry_points, lazy_code, messages, shortcuts, waste
+from numbaconf.cache.speedups import entry_points, lazy_code, library, messages, shortcuts, waste
 from numbaconf.patching.table import SPEEDUPS
 
 
@@ -27,5 +27,7 @@ def install(is_on: Callable[[], bool]) -> None:
             "rewrite_raises": partial(messages.rewrite_raises, is_on),
             "set_exception": messages.set_exception,
             "box": messages.box,
+            "load_registries": library.load_registries,
         }
     )
+    library.LateSciPy(is_on).install()
