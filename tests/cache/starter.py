@@ -45,6 +45,9 @@ def run(script, directory, environ, report, early):
         turn_on()
     else:
         numba.config.reload_config()  # As its import would have, under this environment.
+        # That undoes the floor which numba-cuda's import sets, so put it back too.
+        floor = getattr(sys.modules.get("numba.cuda"), "numba_cuda_default_ptx_cc", ())
+        numba.config.CUDA_DEFAULT_PTX_CC = max(numba.config.CUDA_DEFAULT_PTX_CC, floor)
     runpy.run_path(os.path.join(directory, script), {"turn_on": turn_on}, "__main__")
 
 
