@@ -88,6 +88,62 @@ def test_being_killed_outright_leaves_nothing(start, project, command, kill):
     process.wait()
 
 
+def trace_that_waits(moment):
+    """A trace whose supervisor stops before or after starting the program, until `go` exists."""
+    code = f"""
+        import sys, time
+        from pathlib import Path
+        from numbaconf.tracing import supervisor
+        def wait(moment):
+            if moment == {moment!r}:
+                Path("waits").touch()
+                while not Path("go").exists():
+                    time.sleep(0.01)
+        def start(*arguments, start=supervisor._Command):
+            return (start(*arguments), wait("after"))[0]
+        supervisor._Command = start
+        wait("before")
+        supervisor.supervise(Path(sys.argv[1]))
+    """
+    write("", "pids")
+    main = (
+        f"from numbaconf.tracing import supervisor as s; s.__file__ = {str(write(code, 's.py'))!r}"
+    )
+    return sys.executable, "-c", f"{main}\nfrom numbaconf.cli import main; main()", "trace"
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_being_killed_just_as_the_program_starts_leaves_nothing(start, project, moment):
+    if moment == "before":
+        write("", "ready")
+    process = start(*trace_that_waits(moment), "sh", "-c", JOB)
+    eventually(Path("waits").exists)
+    os.killpg(process.pid, signal.SIGKILL)
+    write("", "go")
+    eventually(lambda: not list(project.glob("numbaconf-*")) and not survivors(), 15)
+    process.wait()
+
+
+def test_the_folder_goes_when_we_are_killed_with_no_supervisor_running(start, project):
+    code = "from numbaconf.tracing.supervised import *\nwith run_folder():\n"
+    code += "    open('pids', 'w'), open('ready', 'w'), time.sleep(100)"
+    process = start(sys.executable, "-c", code)
+    assert list(project.glob("numbaconf-*"))
+    os.killpg(process.pid, signal.SIGKILL)
+    eventually(lambda: not list(project.glob("numbaconf-*")), 15)
+    process.wait()
+
+
+def test_an_interrupt_before_the_program_starts_calls_it_off(start, project):
+    write("", "ready")
+    process = start(*trace_that_waits("before"), "sh", "-c", JOB)
+    eventually(Path("waits").exists)
+    os.killpg(process.pid, signal.SIGINT)
+    eventually(lambda: list(project.glob("numbaconf-*/cancel")))
+    write("", "go")
+    assert (process.wait(30), Path("pids").read_text()) == (128 + signal.SIGINT, "")
+
+
 @thorough
 def test_a_program_that_ignores_the_signal_is_killed(start):
     process = start(*CONFIG, "trace", "sh", "-c", f"trap '' TERM; {JOB}")

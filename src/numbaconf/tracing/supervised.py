@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,6 +20,13 @@ from numbaconf.machine.programs import as_a_shell_would
 from numbaconf.tracing import supervisor
 
 _SECONDS_BEFORE_INTERRUPTING = 1
+_REMOVE_FOLDER = """
+import os, sys
+os.read(0, 1)
+if os.path.exists(sys.argv[1]):
+    import shutil
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
+"""
 
 
 class Ending(NamedTuple):
@@ -38,9 +46,20 @@ class Ending(NamedTuple):
 
 @contextmanager
 def run_folder() -> Iterator[Path]:
-    """Make a folder for the files of one run. The supervisor removes it if we are killed."""
-    with tempfile.TemporaryDirectory(prefix="numbaconf-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
+    """Make a folder for the files of one run, which goes even if we are killed.
+
+    A small process removes it when our pipe to that closes. It is started before the folder is
+    made, and so also covers the moments at which there is no supervisor.
+    """
+    folder = Path(tempfile.gettempdir(), f"numbaconf-{os.urandom(8).hex()}")
+    removing = [sys.executable, "-I", "-S", "-c", _REMOVE_FOLDER, str(folder)]
+    silent: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(removing, stdin=subprocess.PIPE, start_new_session=True, **silent):
+        folder.mkdir(0o700)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def run_supervised(
@@ -57,32 +76,36 @@ def run_supervised(
     It shares our terminal, unless it runs in the background. A signal that would end us is passed
     on to it instead. Raises `OSError` if the command cannot be started.
     """
+    # The supervisor is never in our process group, so that it survives if the group is killed. The
+    # command joins the group. In a container, one that was made outside has no number to join by.
+    group = None if in_background or sys.platform == "win32" else os.getpgrp() or None
     order = {
         "command": as_a_shell_would(command),
         "variables": dict(variables),
         "limit": limit,
-        "leaves_group": not in_background and sys.platform != "win32",
+        "group": group,
         "owner": os.getpid(),
         "owner_started": psutil.Process().create_time(),
     }
     (folder / "order").write_text(json.dumps(order))
     received: list[int] = []
 
-    def pass_on(number: int) -> None:
+    def tell(number: int, file: str = "signal") -> None:
         with suppress(OSError):  # The run may be over by now.
             (folder / "draft").write_text(str(number))
-            (folder / "draft").replace(folder / "signal")
+            (folder / "draft").replace(folder / file)
 
     def on_signal(number: int, frame: object) -> None:
         received.append(number)
+        tell(number, "cancel")
         if in_background:
-            pass_on(signal.SIGTERM)
+            tell(signal.SIGTERM)
         elif number in (signal.SIGTERM, getattr(signal, "SIGHUP", None)):
-            pass_on(number)
+            tell(number)
         elif not _has_keyboard():  # A Ctrl-C at a terminal reaches the command by itself.
             # Wait a little first. If the signal went to our whole group, the command has it
             # already, and a second one would cut its clean-up short.
-            timer = threading.Timer(_SECONDS_BEFORE_INTERRUPTING, pass_on, [number])
+            timer = threading.Timer(_SECONDS_BEFORE_INTERRUPTING, tell, [number])
             timer.daemon = True
             timer.start()
 
@@ -90,7 +113,11 @@ def run_supervised(
     with _handling_signals(on_signal):
         supervising = [sys.executable, "-P", supervisor.__file__, str(folder)]
         returncode = subprocess.call(
-            supervising, close_fds=False, start_new_session=in_background, **streams
+            supervising,
+            close_fds=False,
+            start_new_session=in_background,
+            process_group=0 if group else None,
+            **streams,
         )
     try:
         result = json.loads((folder / "result").read_text())

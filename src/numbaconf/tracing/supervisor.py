@@ -6,6 +6,7 @@ outlives them, sees that they have gone, and cleans up.
 The two sides talk through files in a folder, which works the same on every system:
 
 - `order` says what to run, and is written before the supervisor starts;
+- `cancel` holds the number of a signal that calls the run off, if it has not yet begun;
 - `signal` holds the number of a signal to pass on to the command;
 - `result` says how the command ended, and is written once nothing is left running.
 """
@@ -56,12 +57,14 @@ def supervise(folder: Path) -> None:
 
     result: dict[str, Any]
     try:
+        if (folder / "cancel").exists():  # A Ctrl-C that came too early to reach the command.
+            raise InterruptedError
         command = _Command(order, _mark(folder), adopts)
+    except InterruptedError:
+        result = {"returncode": -int((folder / "cancel").read_text()), "seconds": 0.0}
     except OSError as error:
         result = {"errno": error.errno, "strerror": error.strerror}
     else:
-        if order["leaves_group"]:  # So that we survive if the owner's process group is killed.
-            os.setpgid(0, 0)
         has_ended = command.wait(order["limit"], folder / "signal", is_owner_alive)
         if has_ended:
             _wait_until(lambda: not descendants(), _SECONDS_TO_LEAVE)
@@ -75,7 +78,7 @@ def supervise(folder: Path) -> None:
         }
     if is_owner_alive():
         (folder / "result").write_text(json.dumps(result))
-    else:
+    else:  # The command may have written more while the folder was being removed.
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -91,6 +94,7 @@ class _Command:
             order["command"],
             env={name: text for name, text in environ.items() if text is not None},
             close_fds=False,
+            process_group=order["group"],
         )
         threading.Thread(target=self._reap, args=[adopts], daemon=True).start()
 
@@ -198,4 +202,5 @@ def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
 
 
 if __name__ == "__main__":
-    supervise(Path(sys.argv[1]))
+    with suppress(FileNotFoundError):  # The owner has been killed, and its folder has gone.
+        supervise(Path(sys.argv[1]))
