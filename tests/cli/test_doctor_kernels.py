@@ -1,9 +1,11 @@
-"""`doctor` tries the CUDA toolkit, by loading its libnvvm and compiling a kernel."""
+"""`doctor` tries the CUDA toolkit, by loading its libnvvm, and compiling and linking a kernel."""
 
 import json
 import os
+import re
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -62,6 +64,35 @@ def test_without_a_gpu_that_is_a_warning(libnvvm, nvml):
     assert result.exit_code == 0
 
 
+def test_a_libnvvm_that_only_the_loader_finds_is_named(libnvvm, monkeypatch):
+    library = libnvvm.parents[2] / "lib/libnvvm.so"
+    library.parent.mkdir()
+    libnvvm.with_name("libnvvm.so.4").rename(library)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(library.parent))
+    assert f"Numba loads {library}" in config("doctor").stdout
+
+
+@pytest.mark.parametrize("compiler", TOOLKITS)
+def test_wheels_from_two_releases_of_cuda_are_named(compiler, monkeypatch):
+    python = TOOLKITS[compiler] or pytest.skip("scripts/test.py --kernels runs it")
+    run(
+        sys.executable, "-m", "pip", "install", "--no-deps", "--target", "more", "nvidia-nvvm==13.*"
+    )
+    # cuda-pathfinder looks only in the folders that `site` knows.
+    write(f"import site; site.PREFIXES.insert(0, {os.getcwd()!r})", "more/sitecustomize.py")
+    packages = Path(sysconfig.get_path("purelib", vars={"base": os.getcwd()}))
+    packages.parent.mkdir(parents=True)
+    Path("more").rename(packages)
+    monkeypatch.setenv("PYTHONPATH", str(packages), prepend=os.pathsep)
+    for gpus, severity in [([[8, 0]], "error"), ([], "warning")]:
+        [found] = doctor(python, "--machine", node_with(*gpus))[1]
+        assert re.search(
+            r"from nvidia-nvvm 13\..* from nvidia-nvjitlink-cu12 12\.", found["message"]
+        )
+        assert found["help"] == "pip uninstall nvidia-nvvm, so that both come from CUDA 12"
+        assert found["severity"] == severity
+
+
 def test_a_failed_compile_is_saved_and_counts_only_for_the_visible_gpus(libnvvm, nvml):
     screen = config("doctor", "--save", "saved.json").stdout
     assert "FAILS for 7.0, FAILS for 7.5, FAILS for 8.0" in screen
@@ -84,6 +115,7 @@ def test_the_real_toolkit(compiler):
     assert (trial["compiler"], machine["toolkit"]["source"]) == (compiler, "wheel")
     assert trial["nvvm"].startswith(machine["toolkit"]["path"])
     assert trial["errors"]["8.0"] is None
+    assert "nvJitLink" in trial["linker"]
     assert trial["errors"]["3.5"]
     assert found == []  # unsupported-capability names that GPU, and once is enough.
 

@@ -37,6 +37,7 @@ from numbaconf.config.sources import Sources
 from numbaconf.loaders.text import TextFile
 from numbaconf.machine.description import Cores, Machine
 from numbaconf.machine.gpus import Gpu
+from numbaconf.machine.kernel_trials import is_link_error
 from numbaconf.machine.layers import NEED_TBB, chosen_layer, hazard_of
 from numbaconf.machine.limits import get_device_limits
 from numbaconf.machine.numba_choices import LAYER, OURS
@@ -259,11 +260,12 @@ def _kernel_rows(machine: Machine) -> Rows:
     if "kernels" in machine.failures:
         yield "Kernels", _absent(machine, "kernels", "")
     for number, trial in enumerate(machine.kernels or ()):
+        works = "compiles and links" if trial.linker else "compiles"
         outcomes = [
-            f"{'FAILS' if error else 'compiles'} for {capability}"
-            for capability, error in trial.errors.items()
+            f"{'FAILS to link' if is_link_error(error) else 'FAILS' if error else works} for {each}"
+            for each, error in trial.errors.items()
         ]
-        library = f"loads {trial.nvvm}" if trial.nvvm else "has no libnvvm in its toolkit"
+        library = f"loads {trial.nvvm}" if trial.nvvm else "finds no libnvvm"
         if trial.load_error:
             library = "CANNOT load libnvvm"
         yield "" if number else "Kernels", ", ".join([f"{trial.compiler} {library}", *outcomes])

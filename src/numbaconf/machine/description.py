@@ -38,6 +38,8 @@ _OPTIONAL = {
     "other_launchers",
     "numba_cuda_mlir",
     "kernels",
+    "linker",
+    "wheels",
 }
 
 

@@ -1,5 +1,6 @@
 """Whether a configuration fits a machine's GPUs, toolkit and driver."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,10 +9,10 @@ from numbaconf.checks.host.trial import Trial, on_machine
 from numbaconf.checks.processor import PROBE_FAILED
 from numbaconf.checks.surprises import SURPRISING_VALUE
 from numbaconf.findings import NOWHERE, Finding, Impact, Place, Rule
-from numbaconf.machine.capabilities import NUMBA_CUDA_FLOOR, compiled_by
+from numbaconf.machine.capabilities import CAPABILITIES, NUMBA_CUDA_FLOOR, Version, compiled_by
 from numbaconf.machine.description import Machine
 from numbaconf.machine.gpus import Gpu
-from numbaconf.machine.kernel_trials import MLIR, NUMBA_CUDA
+from numbaconf.machine.kernel_trials import MLIR, NUMBA_CUDA, KernelTrial, is_link_error
 from numbaconf.machine.visibility import Selection, select
 
 MISSING_DEVICE = Rule(
@@ -55,9 +56,9 @@ BROKEN_TOOLKIT = Rule(
     "broken-toolkit",
     Impact.HOST,
     "In a trial by `config doctor`, the CUDA toolkit's libnvvm did not load, or a small kernel did "
-    "not compile for a visible GPU. Where no GPU is visible, this is only a warning.",
-    "A toolkit that needs a newer C library than the system has.",
-    "Deal with the error that the finding quotes, or install another toolkit.",
+    "not compile or link. Where no GPU is visible, this is only a warning.",
+    "`numba-cuda[cu12]` beside `nvidia-nvvm` 13, whose code the linker of CUDA 12 cannot read.",
+    "Remove or upgrade the wheel that the finding names, or install another toolkit.",
 )
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -130,17 +131,23 @@ def _capabilities(bindings: Bindings, machine: Machine, gpus: list[Gpu]) -> Iter
     supported = compiled_by(toolkit) if toolkit else []
     for variable in filter(bindings.__contains__, (_FORCED, _DEFAULT)):
         wanted = bindings[variable].value
-        if variable == _DEFAULT and not _has_numbas_own_cuda(machine):
-            wanted = max(wanted, NUMBA_CUDA_FLOOR)
+        has_floor = variable == _DEFAULT and not _has_numbas_own_cuda(machine)
+        floor = NUMBA_CUDA_FLOOR if has_floor else Version(0, 0)
+        wanted = max(wanted, floor)
         if too_old := [gpu for gpu in gpus if gpu.capability < wanted]:
-            lowest = min(gpu.capability or wanted for gpu in too_old)
             message = f"code for {wanted} cannot run on {', '.join(map(_named, too_old))}"
-            help = f"write {lowest}, or delete the setting"
         elif supported and wanted not in supported:
             message = f"toolkit {toolkit} does not compile for {wanted}"
-            help = f"write one of {', '.join(map(str, supported))}"
         else:
             continue
+        ceiling = min((gpu.capability for gpu in gpus if gpu.capability), default=CAPABILITIES[-1])
+        fitting = [each for each in supported or CAPABILITIES if floor <= each <= ceiling]
+        help = "delete the setting"
+        if fitting:
+            choice = fitting[-1] if gpus else f"one of {', '.join(map(str, fitting))}"
+            help = f"write {choice}, or {help}"
+        elif has_floor:
+            help += f", and pass cc= to compile_ptx(), since numba-cuda raises it to {floor}"
         yield UNSUPPORTED_CAPABILITY.found(message, help, variable, bindings[variable].place)
 
     if not supported or not gpus:
@@ -164,6 +171,9 @@ def _kernel_trials(bindings: Bindings, machine: Machine, gpus: list[Gpu]) -> Ite
             message = f"{trial.compiler} cannot load {trial.nvvm or 'libnvvm'}: {trial.load_error}"
             found = BROKEN_TOOLKIT.found(message, "repair that toolkit, or install another")
             yield found if gpus else replace(found, severity="warning")
+        if clash := _clash(trial):
+            yield clash if gpus else replace(clash, severity="warning")
+            continue
         if _FORCED in bindings and trial.compiler != MLIR:
             continue  # Then it does not compile for the GPU's own capability.
         by_error: dict[str, list[str]] = {}
@@ -171,12 +181,37 @@ def _kernel_trials(bindings: Bindings, machine: Machine, gpus: list[Gpu]) -> Ite
             if error := trial.errors.get(str(gpu.capability)):
                 by_error.setdefault(error, []).append(_named(gpu))
         for error, names in by_error.items():
-            message = f"{trial.compiler} cannot compile a kernel for {', '.join(names)}: {error}"
+            step = "link" if is_link_error(error) else "compile"
+            message = f"{trial.compiler} cannot {step} a kernel for {', '.join(names)}: {error}"
             help = "install a toolkit that supports both this GPU and this compiler"
             if trial.nvvm is None:
                 package = MLIR if trial.compiler == MLIR else NUMBA_CUDA
                 help = f"install a toolkit, as pip install '{package}[cu12]' does"
             yield BROKEN_TOOLKIT.found(message, help)
+
+
+def _clash(trial: KernelTrial) -> Finding | None:
+    """If no link worked, report the libnvvm and the linker as a pair that do not go together."""
+    error = next(filter(is_link_error, trial.errors.values()), None)
+    if error is None or not all(trial.errors.values()):
+        return None
+    wheels = trial.wheels or {}
+    nvvm, linker = (wheels.get(path or "", path) for path in (trial.nvvm, trial.linker))
+    message = (
+        f"{trial.compiler} cannot link a kernel with libnvvm from {nvvm} and nvJitLink from "
+        f"{linker}: {error}"
+    )
+    help = "take both from one release of the toolkit"
+    pair = re.fullmatch(r"(\S+) (\d+)\.(\d+)\S* (\S+) (\d+)\.(\d+)\S*", f"{nvvm} {linker}")
+    if pair and (int(pair[2]), int(pair[3])) <= (int(pair[5]), int(pair[6])):
+        return None  # A linker reads the code of its own release, and of earlier ones.
+    if pair and pair[2] == pair[5]:
+        help = f"pip install '{pair[4]}>={pair[2]}.{pair[3]}'"
+    elif pair:
+        help = f"pip uninstall {pair[1]}, so that both come from CUDA {pair[5]}"
+        if not any(f" {pair[5]}." in it and it != linker for it in wheels.values()):
+            help += f", and pip install '{trial.compiler}[cu{pair[5]}]'"
+    return BROKEN_TOOLKIT.found(message, help)
 
 
 def _has_numbas_own_cuda(machine: Machine) -> bool:
