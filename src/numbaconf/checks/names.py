@@ -72,7 +72,7 @@ def unread_setting(assignment: Assignment, setting: Setting, target: Target) -> 
 
 def misread_key(assignment: Assignment, setting: Setting) -> Finding | None:
     name, edit = assignment.name, None
-    if assignment.form is not Form.KEY or setting.reader == "numbaconf":
+    if assignment.form is not Form.KEY or setting.reader in ("numbaconf", "OpenMP"):
         return None
     if setting.section:
         message = f"Numba ignores the key {name}, which is one of {setting.reader}'s variables"

@@ -59,17 +59,15 @@ class Overlay:
         return overlay
 
     def tolerate_cuda(self, environ: Mapping[str, str]) -> None:
-        """An inherited CUDA_* value is often its platform's, and the driver accepts any text."""
-        cudas = {
-            name for name in environ.keys() & SETTINGS.keys() if SETTINGS[name].reader == "CUDA"
-        }
-        for name in cudas - self.blanks:
+        """An inherited value for CUDA or OpenMP is often the platform's, and they take any text."""
+        theirs = {name for name in environ.keys() & SETTINGS.keys() if SETTINGS[name].is_a_librarys}
+        for name in theirs - self.blanks:
             text = environ[name]
             value = self.bindings[name].value if name in self.bindings else Unparsed(text)
             self.bindings[name] = Binding(value, text, Origin(self.source, text), native=True)
         for index, each in enumerate(self.findings):
-            if each.variable in cudas and each.severity == "error":
-                message = f"{each.message}; CUDA gets it unchanged"
+            if each.variable in theirs and each.severity == "error":
+                message = f"{each.message}; {SETTINGS[each.variable].reader} gets it unchanged"
                 self.findings[index] = SURPRISING_VALUE.found(message, each.help, each.variable)
 
     @property

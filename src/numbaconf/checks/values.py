@@ -135,8 +135,10 @@ def misread_value(
         if setting.reader == "CUDA" and value == ():
             return None  # Any text that is no device hides them all, as intended.
         message = f"{assignment.name} arrives as {quoted(garbled.arrives)}: {garbled.because}"
-    elif setting.reader == "CUDA":
-        message = f"CUDA is not documented to accept {quoted(text)} for {assignment.name}"
+    elif setting.is_a_librarys:
+        message = (
+            f"{setting.reader} is not documented to accept {quoted(text)} for {assignment.name}"
+        )
     elif isinstance(setting.kind, CpuFeatures) and isinstance(assignment.raw, str):
         message = f"LLVM ignores what has a space or a capital letter in {assignment.name}"
     elif understood is not REJECTED:
@@ -210,7 +212,7 @@ def misread_attribute(
 def misread_blank(assignment: Assignment, setting: Setting, target: Target) -> Finding | None:
     """Report an empty value, unless Numba too ends up taking it for unset."""
     agrees = setting.is_left_unset_by(assignment.raw, target.release)
-    if agrees or setting.reader in ("CUDA", "numbaconf"):
+    if agrees or setting.is_a_librarys or setting.reader == "numbaconf":
         return None
     message = f"{target} does not take an empty {assignment.name} to mean unset"
     help = "delete it, or give it a value"

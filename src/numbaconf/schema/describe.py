@@ -37,7 +37,7 @@ def _readers(setting: Setting) -> str:
         text += f" 0.{(setting.since or OLDEST)[1]} to 0.{(setting.until or NEWEST)[1]}"
     if setting.reader in ("Numba", "numba-cuda") and not setting.is_ignored_by_mlir:
         text += ", and numba-cuda-mlir"
-    if setting.attribute is None and setting.reader not in ("CUDA", "numbaconf"):
+    if setting.attribute is None and setting.reader not in ("CUDA", "OpenMP", "numbaconf"):
         text += ", from the environment only"
     if setting.unused_by_numba_cuda:
         text += f"; unused from numba-cuda 0.{setting.unused_by_numba_cuda[1]}"

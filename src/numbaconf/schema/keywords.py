@@ -82,6 +82,7 @@ class ThreadsKeywords(TypedDict, total=False):
     workers: int | None
     blas: int | Literal["auto"] | None
     openmp: int | Literal["auto"] | None
+    wait_policy: Literal["passive", "active"] | None
 
 
 class TopLevelKeywords(TypedDict, total=False):

@@ -7,10 +7,11 @@ from typing import Any, Literal, get_args
 from numbaconf.schema.kinds import Choice, Integer, Invalid, Items, Kind, text_like
 from numbaconf.schema.numba_kinds import DOTTED, ThreadCount
 from numbaconf.schema.places import Places, Url
-from numbaconf.schema.setting import Fields, setting
+from numbaconf.schema.setting import Fields, Stage, setting
 
 CacheMode = Literal["off", "requested", "all", "numba"]
 OnMiss = Literal["compile", "warn", "error"]
+WaitPolicy = Literal["passive", "active"]
 
 CACHE_MODE = "NUMBACONF_CACHE_MODE"
 DEFAULT_CACHE_MODE: CacheMode = "requested"
@@ -18,6 +19,7 @@ READ_FROM = "NUMBACONF_CACHE_READ_FROM"
 TRUST = "NUMBACONF_TRUST"
 TOTAL, WORKERS = "NUMBACONF_THREADS_TOTAL", "NUMBACONF_THREADS_WORKERS"
 BLAS, OPENMP = "NUMBACONF_THREADS_BLAS", "NUMBACONF_THREADS_OPENMP"
+WAIT_POLICY = "OMP_WAIT_POLICY"
 # The libraries' own variables, with the name that threadpoolctl has for each library.
 POOL_VARIABLES = {
     BLAS: {
@@ -103,4 +105,12 @@ class ThreadFields(Fields):
     )
     openmp: int | None = setting(
         ThreadCount(), None, "The threads of OpenMP libraries; auto is the process's share."
+    )
+    wait_policy: WaitPolicy | None = setting(
+        Choice(*get_args(WaitPolicy), any_case=True),
+        None,
+        "Whether OpenMP's idle threads sleep or spin; unset, they spin for some milliseconds.",
+        variable=WAIT_POLICY,
+        reader="OpenMP",
+        stage=Stage.THREAD_LAUNCH,
     )

@@ -13,7 +13,12 @@ TOP_LEVEL = Family(NumbaFields, "NUMBA_* variables.", "NUMBA_", "Numba", Stage.C
 SECTIONS = {name: each for name, each in vars(NumbaFields).items() if isinstance(each, Family)}
 OWN_SECTIONS = [name for name, family in SECTIONS.items() if family.reader == "numbaconf"]
 FAMILIES = {"": TOP_LEVEL, **SECTIONS}
-PREFIXES = ("NUMBAPRO_", "NUMBACONF_", *(family.prefix for family in FAMILIES.values()))
+PREFIXES = (
+    "NUMBAPRO_",
+    "NUMBACONF_",
+    "OMP_WAIT_",
+    *(family.prefix for family in FAMILIES.values()),
+)
 
 
 def _declared(section: str, family: Family) -> Iterator[Setting]:
@@ -23,7 +28,8 @@ def _declared(section: str, family: Family) -> Iterator[Setting]:
             facts.setdefault("attribute", key.upper() if facts["reader"] == "Numba" else None)
             is_our_addition = facts["reader"] == "numbaconf" and family is TOP_LEVEL
             facts.setdefault("activates", bool(section))
-            variable = ("NUMBACONF_" if is_our_addition else family.prefix) + key.upper()
+            prefix = "NUMBACONF_" if is_our_addition else family.prefix
+            variable = facts.pop("variable", prefix + key.upper())
             yield Setting(
                 section, key, variable, field.kind, field.default, field.description, **facts
             )

@@ -10,7 +10,7 @@ from numbaconf.schema import mlir
 from numbaconf.schema.kinds import Flag, Kind
 from numbaconf.schema.target import Target
 
-Reader = Literal["Numba", "numba-cuda", "numba-cuda-mlir", "CUDA", "numbaconf"]
+Reader = Literal["Numba", "numba-cuda", "numba-cuda-mlir", "CUDA", "OpenMP", "numbaconf"]
 
 
 class Stage(Enum):
@@ -51,6 +51,7 @@ class Facts(TypedDict, total=False):
     unused_by_numba_cuda: tuple[int, int]
     attribute: str | None
     reader: Reader
+    variable: str  # Where that is not the family's prefix and the key.
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -105,6 +106,11 @@ class Setting:
     @property
     def dotted_key(self) -> str:
         return f"{self.section}.{self.key}" if self.section else self.key
+
+    @property
+    def is_a_librarys(self) -> bool:
+        """Whether a native library reads the variable. It takes any text, and never fails on it."""
+        return self.reader in ("CUDA", "OpenMP")
 
     def is_read_by(self, target: Target) -> bool:
         release = target.release
