@@ -1,4 +1,4 @@
-"""Puts work off until it is needed.
+"""The import hook, which applies the configuration as Numba or a CUDA library is imported.
 
 Every Python of the environment runs this module as it starts, so it imports nothing new.
 """
@@ -21,6 +21,7 @@ VERSION = "0.3.0"
 COMPILERS = ("numba", "numba_cuda_mlir")  # These read the file, so a fault in it may stop them.
 CUDA_LIBRARIES = ("torch", "cupy", "jax", "triton", "tensorflow", "cuda.bindings", "pycuda")
 ACTIVATING_MODULES = (*COMPILERS, *CUDA_LIBRARIES)
+NUMBAS_COMMAND = "numba.misc.numba_entry"
 
 
 def _load(name: str) -> "ModuleType":
@@ -156,8 +157,15 @@ def install() -> None:
             keep_worker_limits()
         if folder := os.environ.get("NUMBACONF_TRACE"):
             _load("numbaconf.tracing.recorder").Recorder(folder)
+        else:  # A trace tells of this in its report.
+            HOOK.after_import(NUMBAS_COMMAND, _watch_numbas_command)
         if folder := os.environ.get("NUMBACONF_RECORD"):
             _load("numbaconf.warming.recorder").Recorder(folder)
+
+
+def _watch_numbas_command(module: "ModuleType") -> None:
+    if "NUMBACONF_EXPORTS" in os.environ:  # We are applied.
+        _load("numbaconf.tracing.numbas_command").warn_of_resets()
 
 
 def is_installed() -> bool:

@@ -86,6 +86,28 @@ def test_an_error_under_disable_jit_is_not_answered_with_disable_jit():
     assert "disable_jit: true" not in finding["help"]
 
 
+@thorough
+@pytest.mark.parametrize(
+    ("ending", "step"),
+    [
+        ("    fail()", "disable_jit: false"),
+        ("    pass\nnumba.njit(lambda: open)()", "disable_jit: true"),
+    ],
+)
+def test_an_error_is_judged_by_the_block_that_it_was_raised_in(ending, step):
+    code = "import numba, numbaconf\nfrom numba.np.unsafe.ndarray import to_fixed_tuple\n"
+    code += "fail = lambda: to_fixed_tuple([1], 1)\nwith numbaconf.override(disable_jit=True):\n"
+    [finding] = trace(code + ending, status=1)["findings"]
+    assert step in finding["help"]
+
+
+@thorough
+def test_a_crash_just_inside_a_block_is_judged_by_that_block():
+    code = "import ctypes, numba, numbaconf\nwith numbaconf.override(boundscheck=True):\n"
+    report = trace(code + "    ctypes.string_at(8)", status=0xC0000005 if IS_WINDOWS else 139)
+    assert "boundscheck" not in report["findings"][0]["help"]
+
+
 @pytest.mark.parametrize(
     ("in_force", "step"),
     [
@@ -97,7 +119,8 @@ def test_an_error_under_disable_jit_is_not_answered_with_disable_jit():
 )
 def test_the_step_after_a_crash_leaves_out_what_is_in_force(project, in_force, step):
     events = read_events(project)
-    events["process"].append({"pid": 1, "numba": "0.68.0", "debugging": in_force.split()})
+    events["process"].append({"pid": 1, "numba": "0.68.0"})
+    events["debugging"].append({"pid": 1, "keys": in_force.split()})
     [finding] = crashes_in(Run(Ending(0xC0000005, 1), events))
     assert step in finding.help
     assert not any(f"{key}:" in finding.help for key in in_force.split())

@@ -2,13 +2,14 @@
 
 import re
 
+CACHE_ALL = "write cache: {mode: all}"
 _WARM = "make this call when you warm the cache"
 _SPLIT = "move the rest of its work into functions that it calls, which are cached"
 _CANNOT = re.compile(r"(?:.*cannot|last time, it could not) be cached because (.*)", re.DOTALL)
 
 # A phrase of the reason, and its cure. The first that fits is given.
 _FOR_OBSTACLES = {
-    "pointers, large arrays": "write cache: {mode: all}, which keeps code that holds an address",
+    "pointers, large arrays": f"{CACHE_ALL}, which keeps code that holds an address",
     "array on the GPU": "pass the array as an argument",
     "no known owner": "keep the array or the ctypes function in a plain global, and use that",
     "not a constant": "make it a plain number, tuple or array, or pass it as an argument",
@@ -20,8 +21,8 @@ _FOR_OBSTACLES = {
     "is in cache.skip": "take that module out of cache.skip, and warm the cache",
 }
 _FOR_MISSES = {
-    "never asked for": "write cache: {mode: all}, and warm the cache",
-    "cache.mode is off": "write cache: {mode: all}, and warm the cache",
+    "never asked for": f"{CACHE_ALL}, and warm the cache",
+    "cache.mode is off": f"{CACHE_ALL}, and warm the cache",
     "needs a compile": "turn that setting off, and warm the cache",
     "recompile()": "do not call recompile(), since the cache notices changes by itself",
     "already in use": "define the function only once in a process",

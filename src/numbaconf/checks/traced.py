@@ -6,7 +6,8 @@ UNDONE_SETTING = Rule(
     "undone-setting",
     Impact.DOUBT,
     "A traced program replaced a value from the configuration, or assigned one on `numba.config` "
-    "that Numba then wiped by parsing its variables again.",
+    "that Numba then wiped by parsing its variables again. Or the command `numba job.py` turned "
+    "off a dump that it was not given a flag for, which is also a warning outside a trace.",
     'numba.config.BOUNDSCHECK = 1\nos.environ["NUMBA_SHOW_HELP"] = "1"',
     "Make each setting in one place, best in the file or with override().",
 )
@@ -60,6 +61,15 @@ LIMITED_OPENMP = Rule(
     "threads than Numba asked for. Numba does not notice.",
     "A library calls `omp_set_dynamic(1)` as it is imported, as some builds of OpenCV do.",
     "threading_layer: forksafe",
+)
+SPINNING_THREADS = Rule(
+    "spinning-threads",
+    Impact.DOUBT,
+    "A traced program made many short parallel calls on the omp layer, while other work competed "
+    "for the cores. OpenMP's idle threads spin, so they use up their turn on a core, and the next "
+    "call waits for them. Only Linux shows this.",
+    "A small parallel call every millisecond, on a shared node.",
+    "threads:\n  wait_policy: passive",
 )
 REFUSED_THREAD_COUNT = Rule(
     "refused-thread-count",

@@ -61,11 +61,11 @@ _WINDOWS_STATUSES = {
 }
 
 _BAD_COUNT = "The number of threads must be between"
-_KEEP_IN_POOL = "pass max(1, min(n, numba.config.NUMBA_NUM_THREADS)), or raise num_threads"
+_KEEP_IN_POOL = "pass max(1, min(n, numba.config.NUMBA_NUM_THREADS))"
 # The first pattern that matches an error's type or text gives the next step.
 _AFTER_ERROR = {
     "No threading layer could be loaded": "config doctor says which load, and how to get more",
-    "Cannot set NUMBA_NUM_THREADS": "set num_threads in the file, and leave the variable alone",
+    "Cannot set NUMBA_NUM_THREADS": "leave that variable alone, and call set_num_threads instead",
     "no locator available": "set cache.mode to requested, or cache_dir to a writable folder",
     "Numba (needs|requires)": "install releases of Numba, NumPy and llvmlite that suit each other",
     "^(Cuda|CUDA|Nvvm|Nvrtc|Linker)": "config doctor checks the driver, the toolkit and the GPUs",
@@ -85,10 +85,10 @@ def crashes_in(run: Run) -> Iterator[Finding]:
     refused = run.events["bad thread count"]
     for event in refused:
         message = f"set_num_threads({event['count']}) raises: it takes 1 to {event['pool']} here"
-        yield _refused_count(message, event["line"])
+        yield _refused_count(message, event["line"], is_too_high=event["count"] > 0)
     for event in run.events["error"]:
         if not event["text"].startswith(_BAD_COUNT):
-            yield _numbas_error(event, _aids_in_force(run, event["pid"]))
+            yield _numbas_error(event, event["debugging"])
         elif not refused:  # The call was made in compiled code, where we cannot see it.
             yield _refused_count(f"set_num_threads raised: {event['text']}", event["line"])
 
@@ -128,10 +128,10 @@ def _signals(run: Run) -> Iterator[Finding]:
         yield FATAL_SIGNAL.found(message + where, help, None, place_at(line))
 
 
-def _aids_in_force(run: Run, pid: int | None = None) -> set[str]:
-    """Find the debugging aids that one process ran with, or else all that imported Numba."""
-    chosen = (each for each in run.processes if each["numba"] and pid in (None, each["pid"]))
-    aids = [set(each["debugging"]) for each in chosen]
+def _aids_in_force(run: Run) -> set[str]:
+    """Find the debugging aids that were last on in every process that imported Numba."""
+    last = {each["pid"]: each["keys"] for each in run.events["debugging"]}
+    aids = [set(last.get(each["pid"], ())) for each in run.processes if each["numba"]]
     return set.intersection(*aids) if aids else set()
 
 
@@ -148,11 +148,12 @@ def _after_signal(name: str, in_force: set[str]) -> str:
     )
 
 
-def _refused_count(message: str, line: Line) -> Finding:
-    return REFUSED_THREAD_COUNT.found(message, _KEEP_IN_POOL, "NUMBA_NUM_THREADS", place_at(line))
+def _refused_count(message: str, line: Line, is_too_high: bool = False) -> Finding:
+    help = _KEEP_IN_POOL + ", or raise num_threads" * is_too_high
+    return REFUSED_THREAD_COUNT.found(message, help, "NUMBA_NUM_THREADS", place_at(line))
 
 
-def _numbas_error(event: Event, in_force: set[str]) -> Finding:
+def _numbas_error(event: Event, in_force: list[str]) -> Finding:
     """Make a finding of an uncaught error, from its first telling line."""
     lines = re.sub(r"\x1b\[[\d;]*m", "", event["text"]).splitlines()  # Numba colours its messages.
     gist = next((each for each in lines if each.strip() and not each.startswith("Failed in")), "")

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 
 from numbaconf.tracing.log import CRASHES, Event, Line, is_programs_file
@@ -28,7 +29,7 @@ def record_crashes(folder: str) -> None:
             faulthandler.enable(os.open(os.path.join(folder, CRASHES), flags, 0o600))
 
 
-def fatal_error() -> Event | None:
+def fatal_error(aids_at: Callable[[BaseException], list[str]]) -> Event | None:
     """Describe the exception that is ending this process, if it came from Numba."""
     error: BaseException | None = getattr(sys, "last_value", None)
     stack = getattr(sys, "last_traceback", None)
@@ -37,7 +38,10 @@ def fatal_error() -> Event | None:
     causes: list[BaseException] = []
     while isinstance(error, Exception) and error not in causes:
         if _comes_from_numba(error):
-            return {"type": type(error).__name__, "text": str(error), "line": _line_of(error)}
+            # A cause was caught inside the block, and it is the outer error that left it.
+            aids = {key for each in (*causes, error) for key in aids_at(each)}
+            facts = {"text": str(error), "line": _line_of(error), "debugging": sorted(aids)}
+            return {"type": type(error).__name__, **facts}
         causes.append(error)
         error = error.__cause__
     return None

@@ -13,15 +13,18 @@ from numbaconf.patching import events
 from numbaconf.patching.exceptions import tolerating
 from numbaconf.runtime.module_keys import describe_options, function_of, names_of
 from numbaconf.runtime.process import Numba
-from numbaconf.schema.own_fields import CACHE_MODE, POOLS
+from numbaconf.schema.own_fields import POOLS
 from numbaconf.schema.registry import SETTINGS
-from numbaconf.startup import HOOK
+from numbaconf.startup import HOOK, NUMBAS_COMMAND
 from numbaconf.tracing import probes
+from numbaconf.tracing.aids import Aids
 from numbaconf.tracing.failures import fatal_error, record_crashes
 from numbaconf.tracing.log import Line, programs_line, write_event
+from numbaconf.tracing.openmp_pool import OpenMpPool
 from numbaconf.tracing.settings_made import SettingsMade
 
 _RUNTIME = "numbaconf.runtime.runtime"
+_YES = ("true", "1", "on", "yes")
 _BUSY_SECONDS = 0.2  # An idle OpenBLAS thread spins for less than this as it starts.
 _SECONDS_BETWEEN_RECORDS = 0.5
 
@@ -36,6 +39,8 @@ class Recorder:
         self._names: set[str] = set()
         self._launch_line: Line = None
         self._settings = SettingsMade(self._numba, self._write)
+        self._aids = Aids(self._numba, self._write)
+        self._openmp: OpenMpPool | None = None
         self._begin()
         self._compiles = events.Compiles(self._before_compile, self._after_compile)
         HOOK.after_import("numba", lambda module: self._record_process())
@@ -44,6 +49,8 @@ class Recorder:
         probes.follow_pool_results(lambda: self._record_process(is_urgent=False))
         for layer in ("tbbpool", "omppool", "workqueue"):
             HOOK.after_import(f"numba.np.ufunc.{layer}", self._pool_launched)
+        HOOK.after_import("numba.np.ufunc.omppool", self._measure_openmp)
+        HOOK.after_import(NUMBAS_COMMAND, self._follow_numbas_command)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
         probes.follow_thread_requests(self._threads_requested)
@@ -62,6 +69,7 @@ class Recorder:
         Only the last one is used. One that is not urgent is skipped if another was written just
         before.
         """
+        self._look_at_aids()
         if "numpy" not in sys.modules or (not is_urgent and time.time() < self._next_record):
             return
         with tolerating(Exception):  # Recording must never make the program fail.
@@ -92,20 +100,12 @@ class Recorder:
             "last_seen": time.time(),
             "launch_line": self._launch_line,
             "inherited": self._inherited,
-            "debugging": self._debugging() if numba.is_imported else [],
+            "openmp": self._openmp and self._openmp.waiting(),
         }
 
-    def _debugging(self) -> list[str]:
-        """List the keys of the debugging aids that are in force, so that no advice repeats them."""
-        attributes, config = self._numba.attributes, self._runtime and self._runtime.config
-        aids = {
-            "disable_jit": attributes.get("DISABLE_JIT"),
-            "boundscheck": attributes.get("BOUNDSCHECK"),
-            "debuginfo": attributes.get("DEBUGINFO_DEFAULT"),
-            "opt": attributes.get("OPT") == 0,
-            "cache": config and config.values[CACHE_MODE] == "off",
-        }
-        return [key for key, is_on in aids.items() if is_on]
+    def _look_at_aids(self) -> None:
+        with tolerating(Exception):
+            self._aids.look(self._runtime and self._runtime.config)
 
     def _check_openmp(self) -> None:
         """Write an event if OpenMP may give a parallel loop fewer threads than Numba asks for."""
@@ -114,11 +114,13 @@ class Recorder:
             is_dynamic, ceiling = probes.openmp_limits()
             if threads > (1 if is_dynamic else ceiling or threads):
                 facts = {"threads": threads, "is_dynamic": is_dynamic, "ceiling": ceiling}
+                facts["is_asked_for"] = os.environ.get("OMP_DYNAMIC", "").lower() in _YES
                 self._write("openmp limit", line=self._launch_line, **facts)
 
     def _at_exit(self) -> None:
         with tolerating(Exception):
-            if error := fatal_error():
+            self._look_at_aids()
+            if error := fatal_error(self._aids.when_raised):
                 self._write("error", **error)
         self._record_process()
 
@@ -168,6 +170,16 @@ class Recorder:
     def _pool_launched(self, layer: ModuleType) -> None:
         self._launch_line, self._next_record = programs_line(), 0.0
 
+    def _measure_openmp(self, layer: ModuleType) -> None:
+        with tolerating(Exception):
+            if OpenMpPool.can_be_measured():
+                self._openmp = OpenMpPool(layer)
+
+    def _follow_numbas_command(self, module: ModuleType) -> None:
+        from numbaconf.tracing.numbas_command import follow_resets  # Few programs need it.
+
+        follow_resets(lambda name: self._write("reset", variable=name))
+
     def _before_fork(self) -> None:
         """Write an event if the child will be unable to use CUDA or Numba's OpenMP pool."""
         if sys._getframe().f_back and sys._getframe(1).f_globals.get("__name__") == "subprocess":
@@ -179,6 +191,7 @@ class Recorder:
 
     def _after_fork(self) -> None:
         self._begin()
+        self._aids.forget()
         self._inherited = {}  # Numba and BLAS do not read them again.
         self._record_process()
         self._next_record = 0.0
