@@ -31,7 +31,7 @@ class Binding(NamedTuple):
 Bindings = Mapping[str, Binding]  # By variable.
 
 # What a configuration comes to in a program that does not apply it.
-LEFT_TO_NUMBA: Bindings = {CACHE_MODE: Binding("numba", "numba", Origin("stock Numba"))}
+LEFT_TO_NUMBA: Bindings = {CACHE_MODE: Binding("numba", "numba", Origin("stock Numba"), True)}
 
 
 def texts_of(bindings: Bindings) -> dict[str, str]:

@@ -84,12 +84,9 @@ def stack_limit_alone(bindings: Bindings) -> Iterator[Finding]:
 def binding_with_stream(bindings: Bindings) -> Iterator[Finding]:
     stream = "NUMBA_CUDA_PER_THREAD_DEFAULT_STREAM"
     if is_on(bindings, stream) and is_on(bindings, "NUMBA_CUDA_USE_NVIDIA_BINDING"):
-        yield _conflict(
-            bindings,
-            stream,
-            "with NVIDIA's binding, Numba's per-thread stream setting is not used",
-            "set CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1 instead",
-        )
+        message = "with NVIDIA's binding, Numba's per-thread stream setting is not used"
+        help = "delete it; the binding reads CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM instead"
+        yield _conflict(bindings, stream, message, help)
 
 
 @when_merged
@@ -136,7 +133,7 @@ def locators_once_applied(bindings: Bindings) -> Iterator[Finding]:
 def _unused_locators(bindings: Bindings) -> Iterator[Finding]:
     if is_on(bindings, _LOCATORS) and cache_mode(bindings) != "numba":
         message = f"cache_locator_classes has no effect while cache.mode is {cache_mode(bindings)}"
-        help = "set cache.mode to numba, or choose the folder with cache_dir instead"
+        help = "set cache.mode to numba, or delete the setting; cache_dir chooses the folder"
         yield found_at(bindings, _LOCATORS, NO_EFFECT, message, help)
 
 

@@ -42,7 +42,7 @@ def cache_stays_on(given: Given) -> Iterator[Finding]:
         yield given.breaks(
             SURPRISING_VALUE,
             "this cache directory does not turn caching off; Numba caches elsewhere",
-            "name a writable directory, or set cache.mode to off",
+            "name a writable directory, or delete the setting; only cache.mode turns caching off",
         )
 
 
@@ -61,7 +61,7 @@ def odd_path(given: Given) -> Iterator[Finding]:
         yield given.breaks(
             SURPRISING_VALUE,
             "there is no such home here, so the ~ becomes part of the path",
-            "write out the path, or set HOME",
+            "write out the path" + ", or set HOME" * (given.value.parts[0] == "~"),
         )
     elif reference := re.search(r"\$\{?[A-Z_][A-Z0-9_]*\}?|%[A-Z_]{3,}%", given.text):
         yield given.breaks(
@@ -102,7 +102,8 @@ def undocumented_number(given: Given) -> Iterator[Finding]:
     if isinstance(kind, Documented) and given.value is not None and given.value not in kind.range:
         limits = f"{kind.range[0]} to {kind.range[-1]}"
         message = f"NVIDIA documents {given.setting.variable} only from {limits}"
-        yield given.breaks(SURPRISING_VALUE, message, "check that your driver honours this value")
+        help = "write a number in that range, unless you know that your driver honours this one"
+        yield given.breaks(SURPRISING_VALUE, message, help)
 
 
 @each_value

@@ -134,7 +134,7 @@ def _capabilities(bindings: Bindings, machine: Machine, gpus: list[Gpu]) -> Iter
         has_floor = variable == _DEFAULT and not _has_numbas_own_cuda(machine)
         floor = NUMBA_CUDA_FLOOR if has_floor else Version(0, 0)
         wanted = max(wanted, floor)
-        if too_old := [gpu for gpu in gpus if gpu.capability < wanted]:
+        if too_old := [gpu for gpu in gpus if gpu.capability and gpu.capability < wanted]:
             message = f"code for {wanted} cannot run on {', '.join(map(_named, too_old))}"
         elif supported and wanted not in supported:
             message = f"toolkit {toolkit} does not compile for {wanted}"

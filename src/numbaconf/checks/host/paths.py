@@ -41,10 +41,11 @@ def unwritable_cache(trial: Trial) -> Iterator[Finding]:
     refused = [place.path for place in places if not place.writable and place.role != "cache_dir"]
     last_resort = any(place.role == "user cache" and place.writable for place in places)
     beside = [place.writable for place in places if place.role.startswith("beside")]
-    help = f"point {_CACHE} at a writable directory, or set cache.mode to requested"
+    help = f"point {_CACHE} at a writable directory"
     if refused and not last_resort and not (beside and all(beside)):
         tried = ", ".join([place.path for place in chosen] + refused)
         message = f'cache=True can fail with "no locator available": cannot write to {tried}'
+        help += "; numbaconf's cache would not fail there, but could store nothing either"
     elif binding:
         message = f"{binding.text} cannot be written, so Numba caches elsewhere without a word"
     else:

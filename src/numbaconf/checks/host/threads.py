@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from numbaconf.checks.bindings import found_at, is_on, value_of
+from numbaconf.checks.bindings import asks_for_us, found_at, is_on, value_of
 from numbaconf.checks.host.trial import Trial, on_machine
 from numbaconf.findings import Finding, Impact, Rule
 from numbaconf.machine.layers import NEED_TBB, acceptable_layers, chosen_layer, library_path
@@ -35,6 +35,7 @@ OLD_TBB = Rule(
 )
 
 _THREADS, _LAYER, _NO_JIT = "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER", "NUMBA_DISABLE_JIT"
+_ACTIVATE = "NUMBACONF_ACTIVATE"
 
 
 @on_machine
@@ -59,6 +60,7 @@ def too_many_threads(trial: Trial) -> Iterator[Finding]:
             f"if that is to limit the whole job, set {_THREADS}={limit} too; if it is only to "
             "limit BLAS, all is well, and num_threads: auto says so"
         )
+        help += "" if _is_applied(trial) else ", with activate: true"
     if threads > limit:
         message = f"Numba will start {threads} threads, but {cause}"
         yield found_at(bindings, _THREADS, TOO_MANY_THREADS, message, help)
@@ -79,7 +81,7 @@ def missing_layer(trial: Trial) -> Iterator[Finding]:
         folder = os.path.dirname(machine.unlisted_tbb)
         message = f"TBB is installed in {folder}, but that is not on the loader's path"
         variable = library_path(machine.platform)
-        help = f"write activate: true, so that numbaconf loads it, or add that to {variable}"
+        help = f"{_how_to_apply(trial)}, so that numbaconf loads it, or add that to {variable}"
     else:
         needs = "" if binding.value in LAYERS else f" needs {' or '.join(acceptable)}, which"
         message = f"the threading layer {binding.value}{needs} does not load here"
@@ -104,10 +106,20 @@ def old_tbb(trial: Trial) -> Iterator[Finding]:
         f"{old.path} is too old for Numba (interface {old.interface}, from before TBB 2021.6), so "
         "each process warns of it and goes without TBB"
     )
-    help = "set threading_layer: tbb and activate: true, so that numbaconf loads "
-    if machine.unlisted_tbb:
-        help += machine.unlisted_tbb
-    else:
-        help += f"a newer one, which you get with {machine.how_to_get('tbb')}"
+    steps = [] if machine.unlisted_tbb else [f"get a newer one with {machine.how_to_get('tbb')}"]
+    steps += [] if wanted in NEED_TBB else ["set threading_layer: tbb"]
+    steps += [] if _is_applied(trial) else [_how_to_apply(trial)]
+    help = f"{', and '.join(steps)}, so that numbaconf loads {machine.unlisted_tbb or 'it'}"
     help += "".join(f"; or set threading_layer: {each}" for each in others[:1])
     yield found_at(bindings, _LAYER, OLD_TBB, message, help)
+
+
+def _is_applied(trial: Trial) -> bool:
+    """On a described machine, only the settings themselves can show that they will be applied."""
+    return trial.is_applied and bool(trial.directory or asks_for_us(trial.bindings))
+
+
+def _how_to_apply(trial: Trial) -> str:
+    switch = trial.bindings.get(_ACTIVATE)
+    is_off_by_variable = switch and not switch.value and not switch.origin.path
+    return f"unset {_ACTIVATE}" if is_off_by_variable else "write activate: true"
