@@ -33,7 +33,16 @@ from numbaconf.schema.target import Target
 @numba_option()
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(command: tuple[str, ...], numba: Target | None, **selection: Any) -> None:
-    """Validate, then become COMMAND, with the configuration in its environment."""
+    """Validate, then become COMMAND, with the configuration in its environment.
+
+    Errors that have a clear meaning are corrected, and do not stop it. The exit status is the
+    command's, or 127 if there is no such command, or 126 if it cannot be started. trace and cache
+    record give the same statuses.
+
+    On Windows, run waits for the command. There, any COMMAND is looked for on the PATH and then in
+    the working directory, with each ending in PATHEXT. Its arguments are passed as typed, but a
+    batch file cannot be given a line break.
+    """
     config = configuration(numba, selection).runnable()
     _report(config)
     exports.write(config.variables_to_change(os.environ))
@@ -71,7 +80,15 @@ def export(format: str, numba: Target | None, **selection: Any) -> None:
 
     \b
       eval "$(config export --profile ci)"
-      config export --format docker > numba.env
+      config export --format fish | source
+      config export --format powershell | Out-String | Invoke-Expression
+      config export --format docker > numba.env   # for docker run --env-file
+
+    Evaluating a shell's format again follows edits and removals. That shell then keeps to this
+    project in any folder that has no file of its own.
+
+    A relative path is printed as written if you export in its file's folder, and otherwise in full.
+    The dotenv format refuses a value that a library and a shell would read differently.
     """
     config = configuration(numba, selection)
     _report(config)
@@ -111,7 +128,7 @@ def _report(config: Config) -> None:
 
 
 def _stray_file(config: Config) -> Iterator[Finding]:
-    """Stock Numba reads the file in its working directory, whichever one we were told to use."""
+    """Warn of settings that stock Numba would take from another file in the working directory."""
     stock = Sources.gather({}, config.sources.directory)
     if stock.project_file not in (None, config.sources.project_file):
         theirs = resolve(stock, config.target)
@@ -145,7 +162,7 @@ def _powershell(name: str, text: str | None) -> str:
 
 
 def _dotenv(name: str, text: str) -> str:
-    """Spelt so that a dotenv reader and a shell that sources the file get the same text."""
+    """Write a line that a dotenv reader and a shell that sources the file both read alike."""
     if not text or shlex.quote(text) == text:
         return f"{name}={text}"
     if not re.search(r"'|\\\\|\\$|\$\{", text):
@@ -158,7 +175,7 @@ def _dotenv(name: str, text: str) -> str:
 
 
 def _docker(name: str, text: str) -> str:
-    """`docker run --env-file` takes the rest of the line as it is, quotes too."""
+    """Write a line for `docker run --env-file`, which would keep any quotes in the value."""
     if not text.isprintable():
         raise click.ClickException(f"Docker's format cannot hold the control characters in {name}")
     return f"{name}={text}"

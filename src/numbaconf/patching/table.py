@@ -191,6 +191,21 @@ UVICORN_WORKERS = Feature(
     "they may not get their share of the threads",
     Patch("run", "uvicorn.supervisors", "Multiprocess.run"),
 )
+HYPERCORN_WORKERS = Feature(
+    "hypercorn's workers",
+    "they may not get their share of the threads",
+    Patch("run", "hypercorn.run", "_populate"),
+)
+GRANIAN_WORKERS = Feature(
+    "granian's workers",
+    "they may not get their share of the threads",
+    Patch("spawn", "granian.server", "MPServer._spawn_worker", needs="MPServer.workers"),
+)
+SPARK_WORKERS = Feature(
+    "Spark's workers",
+    "executors do not get the driver's configuration",
+    Patch("environment", "pyspark", "SparkContext.environment"),
+)
 FORKSERVER_WORKERS = Feature(
     "a forkserver's workers",
     "they get the settings that their server started with",
@@ -476,6 +491,14 @@ SPEEDUPS = Feature(
         f"{_CORE}.typing.templates",
         "_OverloadFunctionTemplate._get_jit_decorator",
     ),
+    Patch(
+        "rewrite_raises",
+        f"{_CORE}.untyped_passes",
+        "RewriteDynamicRaises.run_pass",
+        "ir.FunctionIR._definitions",
+    ),
+    Patch("set_exception", f"{_CORE}.callconv", "CPUCallConv.set_dynamic_user_exc"),
+    Patch("box", f"{_CORE}.pythonapi", "PythonAPI.from_native_value"),
     needs={
         "llvmlite.binding.ffi": "lib._lock._lock lib._lock._cblist ObjectRef._owned",
         f"{_CORE}.typeinfer": "_temporary_dispatcher_map",
