@@ -88,7 +88,7 @@ def test_it_saves_the_fastest_and_discards_what_fails_or_hangs():
     assert "was stopped after" in result.stdout
     saved = {"num_threads": 1, "threads": {"blas": 1, "openmp": 1}}
     assert (yaml.safe_load(Path(FILE).read_text()), findings()) == (
-        {"profiles": {"fast": saved}},
+        {"activate": True, "profiles": {"fast": saved}},
         [],
     )
     child = int(Path("child").read_text())
