@@ -144,7 +144,7 @@ def test_an_installation_brings_the_hook_and_takes_it_away(project, how):
     pip = ["empty/bin/python", "-m", "pip"]
     run(*pip, "install", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile", *what)
 
-    assert (packages / "numbaconf.start").exists()
+    assert not list(packages.glob("numbaconf*.start"))  # It would slow every start of Python 3.15.
     write("opt: 2\nactivate: true")
     if how == "wheel":
         assert (packages / "numbaconf/py.typed").exists()

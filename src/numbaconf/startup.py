@@ -155,7 +155,8 @@ HOOK = ImportHook()
 def install() -> None:
     """Wait for the imports that activate. Every Python calls this as it starts.
 
-    The call is in numbaconf.pth, and for Python 3.15 and later in numbaconf.start.
+    The call is in numbaconf.pth. A .start file (PEP 829) would have Python import pkgutil and re at
+    every start, so there is none until a release stops running the imports of .pth files.
     """
     if not is_installed():  # Some environments read their .pth files twice.
         for name in ACTIVATING_MODULES:

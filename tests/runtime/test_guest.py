@@ -4,12 +4,11 @@ import copy
 import json
 import os
 import pickle
-import pkgutil
+import re
 import shutil
 import sys
 import sysconfig
 from importlib.machinery import PathFinder
-from pathlib import Path
 
 import pytest
 from support import FILE, IS_THOROUGH, ROOT, python, run, thorough, write
@@ -174,7 +173,7 @@ def test_numbas_spec_copies_pickles_and_compares_as_without_us():
     assert pickle.dumps(ours) == pickle.dumps(stock)
 
 
-def test_the_start_file_names_what_the_pth_file_calls():
-    [entry_point] = Path(ROOT, "src/numbaconf.start").read_text().splitlines()
-    assert pkgutil.resolve_name(entry_point) is startup.install
-    assert f"{entry_point.replace(':', '.')}()" in (ROOT / "src/numbaconf.pth").read_text()
+def test_every_python_that_we_list_runs_the_pth_file():
+    """From 3.18 on it is ignored (PEP 829), and only a .start file can call the hook."""
+    minors = re.findall(r'Python :: 3\.(\d+)"', (ROOT / "pyproject.toml").read_text())
+    assert max(map(int, minors)) < 18
