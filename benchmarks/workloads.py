@@ -142,6 +142,67 @@ f = pytensor.function([x, m], pt.exp(x).sum() + pt.cumsum(m @ x), mode="NUMBA")
 answer = f(np.arange(3.0), np.eye(3))
 """,
     ),
+    "quantecon": (
+        "quantecon",
+        """
+import quantecon as qe
+chain = qe.tauchen(7, 0.9, 0.1)
+game = qe.game_theory.NormalFormGame(np.array([[4.0, 0], [3, 2]]))
+parts = chain.stationary_distributions[0], chain.simulate(50, random_state=0)
+answer = np.concatenate([*parts, *qe.game_theory.lemke_howson(game)])
+""",
+    ),
+    "numbagg": (
+        "numbagg",
+        """
+import numbagg
+a = np.random.default_rng(0).random((4, 100))
+parts = numbagg.move_mean(a, window=5), numbagg.nanstd(a, axis=1), numbagg.nanquantile(a, 0.3)
+answer = np.concatenate([np.ravel(part) for part in parts])
+""",
+    ),
+    "resampy": (
+        "resampy",
+        """
+import resampy
+answer = resampy.resample(np.sin(np.arange(8000) / 9), 8000, 3000)
+""",
+    ),
+    "galois": (
+        "galois",
+        """
+import galois
+code = galois.ReedSolomon(15, 9)
+answer = code.decode(code.encode(code.field.Range(0, 9)) + code.field([1] + [0] * 14))
+""",
+    ),
+    "tslearn": (
+        "tslearn",
+        """
+from tslearn import metrics
+a, b = np.random.default_rng(0).random((2, 50))
+answer = [metrics.dtw(a, b), metrics.soft_dtw(a, b), metrics.lcss(a, b), metrics.gak(a, b)]
+""",
+    ),
+    "datashader": (
+        "datashader",
+        """
+import datashader, pandas
+frame = pandas.DataFrame(np.random.default_rng(0).random((1000, 3)), columns=list("xyz"))
+canvas = datashader.Canvas(20, 20)
+parts = canvas.points(frame, "x", "y", datashader.mean("z")), canvas.line(frame, "x", "y")
+answer = [part.values.astype(float) for part in parts]
+""",
+    ),
+    "pandas": (
+        "pandas",
+        """
+import pandas
+frame = pandas.DataFrame({"key": np.arange(100) % 7, "x": np.arange(100.0)})
+rolling, groups = frame.x.rolling(5).mean(engine="numba"), frame.groupby("key").var(engine="numba")
+answer = np.concatenate([rolling, groups.x])
+""",
+    ),
     "trivial": ("vector", "@numba.njit(cache=True)\ndef f(x): return x + 1\nanswer = f(1)"),
 }
 

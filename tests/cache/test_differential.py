@@ -42,7 +42,9 @@ def test_an_edit_to_any_link_in_a_chain(release, seed, part):
     chains = {}
     while kinds:
         length = chance.randint(1, 3) if SEEDS else 1  # Alone, each kind is the one that changes.
-        chains[f"program{len(chains)}"], kinds = kinds[:length], kinds[length:]
+        chain, kinds = kinds[:length], kinds[length:]
+        # Numba pickles all that an objmode block's function can reach, and cannot pickle a stencil.
+        chains[f"program{len(chains)}"] = sorted(chain, key=lambda kind: kind != "objmode")
     numbers = {name: [chance.randrange(1, 9) for _ in chain] for name, chain in chains.items()}
     write(MAIN, "main.py")
 
@@ -108,12 +110,16 @@ def test_histories(release, seed):
 
 INTERRUPTED = """
     import importlib, json, random, signal, sys
+    from traceback import walk_stack
     import numba
     chance, raised, caught, out = random.Random(sys.argv[1]), [], [], []
     def expire(number, frame):
         # Only in our code, since Numba's own cannot always be interrupted and then go on.
         if frame.f_globals.get("__name__", "").startswith("numbaconf."):
-            raised.append(chance.choice([TimeoutError, ValueError, KeyboardInterrupt])("expired"))
+            kinds = [TimeoutError, KeyboardInterrupt, ValueError]
+            if any(each.f_code.co_name == "resolve_value_type" for each, _ in walk_stack(frame)):
+                kinds.pop()  # There Numba itself takes a ValueError for an answer.
+            raised.append(chance.choice(kinds)("expired"))
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise raised[-1]
     signal.signal(signal.SIGALRM, expire)

@@ -195,8 +195,10 @@ RAISING = """
 
 
 @thorough
-def test_the_librarys_errors_are_those_of_stock_numba(twice):
-    assert "cannot assign slice" in twice(RAISING).out
+def test_the_librarys_errors_are_those_of_stock_numba(start):
+    cold = start(RAISING)
+    assert cold.out == start().out == start(mode=STOCK).out
+    assert "cannot assign slice" in cold.out
 
 
 def test_the_librarys_messages_compile_no_string_function(start):
