@@ -261,6 +261,16 @@ def test_lines_that_no_longer_fit_do_not_stop_the_rest_and_are_pruned():
 
 
 @needs_signals
+def test_a_module_that_is_not_on_the_path_is_given_its_line_and_is_not_pruned():
+    write(ALL), write("", "model.py"), write("", "src/lib/__init__.py")
+    listing("import lib", "import model")
+    told = warm("--prune").output
+    assert 'model is not on the path; add the line `path "."` to the list' in told
+    assert 'lib is not on the path; add the line `path "src"` to the list' in told
+    listing('path "."', 'path "src"', *lines())
+    assert (lines(), warm().exit_code) == (["import lib", "import model"], 0)
+
+
 def test_a_worker_that_crashes_does_not_stop_the_rest():
     write(ALL), write("print('noise'); input()", "asks.py"), write(ADD, "m.py")
     write("import os; open('tries', 'a').write('x'); os.kill(os.getpid(), 9)", "dies.py")
@@ -420,7 +430,9 @@ def test_a_packages_list_cannot_name_a_script_or_a_folder(monkeypatch):
     write("open('ran', 'w')\nif __name__ == '__main__': pass", "site/lib/job.py")
     write(f'{HEADER}\npath "."\nimport "job.py"\nimport job', f"site/lib/{FILE_NAME}")
     monkeypatch.syspath_prepend("site")
-    assert "2 lines failed" in warm("lib").output
+    told = warm("lib").output
+    assert "2 lines failed" in told
+    assert "there is no module job" in told
     assert not Path("ran").exists()
     assert "ships no" in warm("json").output
     assert "is installed" in warm("absent.inner").output

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from numbaconf.patching.provenance import found_at, module_of
 from numbaconf.warming import scripts
 from numbaconf.warming.scripts import MAIN
-from numbaconf.warming.syntax import Module, Name, is_dotted
+from numbaconf.warming.syntax import Folder, Module, Name, is_dotted
 
 _MAINS = (MAIN, "__mp_main__")
 
@@ -92,11 +93,20 @@ class Names:
             raise Stale(f"there is no script {module}") from None
         except ModuleNotFoundError as error:
             if f"{name}.".startswith(f"{error.name}."):  # Not one that it imports in its turn.
-                raise Stale(f"there is no module {error.name}") from None
+                raise self._no_module(str(error.name)) from None
             raise
         if loaded is None:
             raise Stale(scripts.NO_GUARD)
         return loaded
+
+    def _no_module(self, name: str) -> Exception:
+        """Say that a module is missing. If the list only lacks a `path`, the line is not stale."""
+        is_shipped = (self._root / "__init__.py").exists()  # A package's list has no `path` lines.
+        for folder in () if is_shipped or "." in name else (".", "src"):
+            if PathFinder.find_spec(name, [str(self._root / folder)]):
+                cure = f"add the line `{Folder(folder)}` to the list"
+                return ImportError(f"the module {name} is not on the path; {cure}")
+        return Stale(f"there is no module {name}")
 
     def _listed(self, name: str, attribute: str = "") -> Module:
         """How a list names an imported module. Raises `Nameless` if `warm` could not get there."""
