@@ -6,6 +6,8 @@ import sys
 import pytest
 from support import FILE, config, findings, rules_in, run, write
 
+from numbaconf.loaders.python import own_modules
+
 LATE = "import os\n%s\nos.environ['NUMBA_NUM_THREADS'] = '2'\n"
 
 
@@ -237,3 +239,32 @@ def test_the_profile_of_a_model_or_of_get_must_exist():
         write(code % name, "a.py")
         write(f"all:\n\tconfig get opt --profile {name}\n", "Makefile")
         assert rules_in(".") == rules
+
+
+def test_a_module_is_read_once_for_all_that_import_it_and_again_by_the_next_scan(monkeypatch):
+    read, real = [], own_modules.read_bytes
+    monkeypatch.setattr(own_modules, "read_bytes", lambda path: read.append(path) or real(path))
+    write("", "shared.py")
+    for name in ("a.py", "b.py", "tools/c.py"):
+        write(LATE % "import shared", name)
+    assert (rules_in("."), len(read)) == ([], 1)
+    write("import numba", "shared.py")
+    assert rules_in(".") == ["late-assignment"] * 3
+
+
+@pytest.mark.parametrize(
+    ("above", "function", "rule"),
+    [
+        ("from numba import config as c", "def f(): c.DISABLE_JTI = 1", "unknown-attribute"),
+        ("from numbaconf import override as o", "@o(opt=9)\ndef f(): pass", "invalid-value"),
+        (
+            "KEYS = ['NUMBA_OPTT']",
+            "def f():\n for k in KEYS: os.environ[k] = v",
+            "unknown-variable",
+        ),
+        ("NUMBA_A = 1", "def f(): os.environ['OMP_WAIT_POLICY'] = 'slow'", "invalid-value"),
+    ],
+)
+def test_a_function_that_never_names_numba_can_still_set_something(above, function, rule):
+    write(f"import os\n{above}\n{function}\n", "job.py")
+    assert rules_in("job.py") == [rule]

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,6 +78,7 @@ def _has_table(data: Contents) -> bool:
     return isinstance(data, bytes) and b"tool.numbaconf" in data
 
 
+@lru_cache(maxsize=16)  # pre-commit names many files, and the options are looked up for each.
 def _lists_in(data: bytes) -> dict[str, tuple[str, ...]] | None:
     if not _has_table(data):
         return None

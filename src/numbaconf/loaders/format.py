@@ -90,15 +90,14 @@ def format_by_name(name: str) -> Format | None:
 
     Returns `None` for a file that cannot set anything, and `ANY_SCRIPT` for an unknown name.
     """
-    for each, pattern in _formats():
-        if pattern.fullmatch(name):
-            return each
+    if match := _any_name().fullmatch(name):
+        return _formats()[str(match.lastgroup)]
     return None if _SETS_NOTHING.fullmatch(name) else ANY_SCRIPT
 
 
 def format_by_shebang(data: bytes) -> Format:
     line = data[:200].partition(b"\n")[0] if data.startswith(b"#!") else b""
-    scripts = (each for each, _ in _formats() if line and each.shebang)
+    scripts = (each for each in _formats().values() if line and each.shebang)
     return next((each for each in scripts if re.search(each.shebang or b"", line)), ANY_SCRIPT)
 
 
@@ -108,7 +107,15 @@ def format_of(name: str, data: bytes) -> Format | None:
 
 
 @cache
-def _formats() -> list[tuple[Format, re.Pattern[str]]]:
+def _formats() -> dict[str, Format]:
+    """Every format, by the name that it is declared under."""
     names = (each.name for each in iter_modules(formats.__path__, f"{formats.__name__}."))
-    declared = (each for name in names for each in vars(import_module(name)).values())
-    return [(each, re.compile(each.names, re.I)) for each in declared if isinstance(each, Format)]
+    declared = (each for name in names for each in vars(import_module(name)).items())
+    return {name: each for name, each in declared if isinstance(each, Format)}
+
+
+@cache
+def _any_name() -> re.Pattern[str]:
+    """One pattern with a group for each format, since a scan asks about every file."""
+    groups = (f"(?P<{name}>{each.names})" for name, each in _formats().items())
+    return re.compile("|".join(groups), re.IGNORECASE)

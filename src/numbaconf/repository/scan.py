@@ -37,6 +37,7 @@ from numbaconf.loaders.format import (
     mentions_a_setting,
 )
 from numbaconf.loaders.formats.dotenv_file import DOTENV
+from numbaconf.loaders.python.own_modules import forget_what_was_read
 from numbaconf.loaders.text import (
     MAX_BYTES,
     MAX_SOURCE_BYTES,
@@ -82,6 +83,7 @@ class Scan:
     ) -> list[Finding]:
         """Check the paths. `config` and `env_file` are read in those formats, whatever the name."""
         findings: list[Finding] = []
+        forget_what_was_read()
         self._note_what_the_project_extends()
         for path in filter(None, (*paths, config, env_file)):
             options = Options.for_path(path)

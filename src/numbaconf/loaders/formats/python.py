@@ -12,7 +12,7 @@ from numbaconf.loaders.python.expressions import HOLDS_PROSE, Expressions
 from numbaconf.loaders.python.own_modules import OwnModules, imported_from
 from numbaconf.loaders.python.scope import Scope, last_name
 from numbaconf.loaders.text import LINE_BREAK, TextFile
-from numbaconf.schema.registry import find_setting
+from numbaconf.schema.registry import PREFIXES, find_setting
 from numbaconf.schema.setting import Stage
 
 _STARTS_PROCESSES = re.compile(
@@ -23,6 +23,8 @@ _STARTS_PROCESSES = re.compile(
 _MAKES_NUMBA_NOTICE = re.compile(r"reload_config|\breload\(|config\.[A-Z_]+ *=[^=]")
 _IMPORTS_RELATIVELY = re.compile(r"^[ \t]*from +\.", re.MULTILINE)
 _EXPECTS_FAILURE = re.compile(r"(?i)raises|warns|invalid")
+_MENTION = re.compile("|".join([*PREFIXES, "numba", "-profile"]))
+_WORD = re.compile(r"\w+")
 _KEY_OR_KEYWORD = re.compile(rb"""(?:NUMBA|CUDA_)\w{0,99}(?:\\?["']|\s*=)""")
 _USES_NUMBA = re.compile(
     rb"config as |_config\(|(config|cfg|conf)(\.\w+\s*=[^=]|, *[\"'])"
@@ -102,7 +104,8 @@ class Program:
                 self.branch(handlers)
                 self.block([*body, *orelse, *finalbody])
             case ast.FunctionDef() | ast.AsyncFunctionDef():
-                self.function(node)
+                if self.may_set_something(node):
+                    self.function(node)
             case ast.Assign(targets, value):
                 self.assignment(targets, value)
             case ast.AnnAssign(target, _, ast.expr() as value):
@@ -148,6 +151,11 @@ class Program:
         self.branch(rest)
         if tests_release:
             found[first:] = (each for each in found[first:] if not _is_for_some_releases(each))
+
+    def may_set_something(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+        """Whether a function is worth a visit. Even in a file that sets something, few are."""
+        text = "\n".join(map(self.expressions.source, [*node.decorator_list, node]))
+        return bool(_MENTION.search(text)) or self.scope.knows_any(set(_WORD.findall(text)))
 
     def function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         scope = self.scope

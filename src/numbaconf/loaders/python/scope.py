@@ -34,6 +34,12 @@ class Scope:
             return self._strings.get(node.id, [])
         return list(node.elts) if isinstance(node, ast.List | ast.Tuple | ast.Set) else [node]
 
+    def knows_any(self, names: set[str]) -> bool:
+        """Whether one of these names may hold a string, or stand for something of Numba's."""
+        strings = (each for name in names & self._strings.keys() for each in self._strings[name])
+        aliases = (each[name] for each in self.aliases.maps for name in names & each.keys())
+        return any(map(text_of, strings)) or any(each.startswith("numba") for each in aliases)
+
     def forget_strings(self) -> None:
         """Forget the string literals, whose positions mean nothing in a notebook's next cell."""
         self._strings.clear()
