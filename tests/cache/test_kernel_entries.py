@@ -288,3 +288,18 @@ def test_forall_keeps_a_kernels_request_to_be_cached(start):
     """
     start(program, "requested")
     assert start(mode="requested").outcomes == {"hit"}
+
+
+@in_full
+def test_a_lowering_that_joins_a_registry_after_the_first_kernel_is_found(twice):
+    """Numba's own registry is among those that a refresh of numba-cuda's contexts loads."""
+    parts("")
+    later = """
+def seven(x): ...
+cuda.extending.type_callable(seven)(lambda context: lambda x: float32)
+numba.extending.lower_builtin(seven, float32)(lambda c, *_: c.get_constant(float32, 7))
+@cuda.jit('void(float32[::1])')
+def later(a): a[0] = seven(a[1])
+print(no_gpu.code_of(later))
+"""
+    twice(main("a[0] = a[1]") + later)

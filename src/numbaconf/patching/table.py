@@ -557,6 +557,26 @@ KERNEL_CACHE = Feature(
         f"{_CUDA}.extending": "_Intrinsic._defn",
     },
 )
+KERNEL_SPEEDUPS = Feature(
+    "the speed-ups for kernels",
+    "a kernel's first compile takes longer",
+    Patch("variables_in", f"{_CUDA}.core.ir", "Inst._rec_list_vars"),
+    Patch(
+        "values_of_flags",
+        f"{_CUDA}.core.targetconfig",
+        "TargetConfig.values",
+        "TargetConfig._values",
+    ),
+    *(
+        Patch(
+            "load_registries",
+            f"{_CUDA}.target",
+            f"{context}.load_additional_registries",
+            f"{context}._registries",
+        )
+        for context in ("CUDATypingContext", "CUDATargetContext")
+    ),
+)
 KERNEL_SLOTS = {
     module: Feature(
         "keeping the kernels' own cache away",
@@ -585,6 +605,7 @@ OF_NUMBA_CUDA = (
     *(KERNEL_COMPILES, DEVICE_FUNCTION_COMPILES, STOCK_CACHES[f"{_CUDA}.core.caching"]),
     *(KERNEL_SLOTS[f"{_CUDA}.dispatcher"], INDEX_KEYS[f"{_CUDA}.core.caching"], KERNEL_CACHE),
     *(KERNEL_VARIANTS, SNAPSHOTS[_INTERPRETERS[1]], INLINED_GLOBALS[_INTERPRETERS[1]]),
+    KERNEL_SPEEDUPS,
 )
 
 

@@ -15,12 +15,14 @@ from numba.cuda.typing import templates
 from numba.cuda.typing.typeof import typeof_impl
 
 from numbaconf.cache.backends import BACKENDS, Backend
+from numbaconf.cache.cuda import speedups
 from numbaconf.cache.cuda.compilers import CudaCompiler
 from numbaconf.cache.cuda.slots import is_requested
 from numbaconf.cache.frames import FRAMES, Frame, run_in
 from numbaconf.cache.hooks.installation import hooks_for
 from numbaconf.cache.hooks.slots import Handler
 from numbaconf.cache.policy import RECOMPILING
+from numbaconf.cache.speedups.waste import with_few_collections
 from numbaconf.patching.symbols import random_start, scatter_symbols
 from numbaconf.patching.table import KERNEL_CACHE
 
@@ -45,6 +47,7 @@ def install(handler: Handler) -> None:
     tables = models.cuda_data_manager, typeof_impl, rewrites.rewrite_registry
     with global_compiler_lock:
         BACKENDS[_CUDA] = Backend(cuda_target, *tables, _declare)
+        speedups.install()
         KERNEL_CACHE.install(hooks_for(KERNEL_CACHE, handler, sys.modules[__name__]))
 
 
@@ -73,7 +76,7 @@ def save(result: Any) -> None:
 
 def compile_kernel(_handler: Handler, original: Any, owner: Any, *args: Any, **kws: Any) -> Any:
     with global_compiler_lock:
-        return run_in(Frame(owner), original, owner, *args, **kws)
+        return with_few_collections(run_in, Frame(owner), original, owner, *args, **kws)
 
 
 def compile_device_function(_: Handler, original: Any, owner: Any, *args: Any, **kws: Any) -> Any:

@@ -7,9 +7,6 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from numba.core import imputils
-from numba.core.typing import templates
-
 from numbaconf.patching.exceptions import tolerating
 from numbaconf.patching.table import LATE_SCIPY
 from numbaconf.startup import HOOK
@@ -17,18 +14,19 @@ from numbaconf.startup import HOOK
 _ARRAYMATH = "numba.np.arraymath"
 
 
-def load_registries(original: Any, context: Any) -> None:
+def load_registries(apart: set[Any], original: Any, context: Any) -> None:
     """Skip the imports of a refresh unless a registry that they lead to has grown.
 
-    Numba refreshes for each method that its library declares, and twice for each compile.
+    Numba refreshes for each method that its library declares, and twice for each compile. The
+    registries that a refresh loads in a later step are `apart`.
     """
-    if vars(context).get("numbaconf_sizes") != _sizes_of_registries(context):
+    if vars(context).get("numbaconf_sizes") != _sizes_of_registries(context, apart):
         original(context)
-        context.numbaconf_sizes = _sizes_of_registries(context)
+        context.numbaconf_sizes = _sizes_of_registries(context, apart)
 
 
-def _sizes_of_registries(context: Any) -> list[int]:
-    others = context._registries.keys() - {imputils.builtin_registry, templates.builtin_registry}
+def _sizes_of_registries(context: Any, apart: set[Any]) -> list[int]:
+    others = context._registries.keys() - apart
     return [len(items) for each in others for items in vars(each).values() if type(items) is list]
 
 

@@ -1,35 +1,34 @@
 """Quicker ways to the same answers, for the Python that a compile runs most often."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from numba.core import ir
 
-_CONTAINERS = (list, tuple, dict)
+def variables_in(variables: Any, instructions: Any) -> Callable[..., list[Any]]:
+    """A hook in the place of `Inst._rec_list_vars`, for an IR that has these classes.
 
+    The original makes a call and four checks for each field.
+    """
+    roles = variables, instructions, list, tuple, dict
 
-def variables_in(_original: Any, _instruction: Any, value: Any) -> list[Any]:
-    """Stands in for `Inst._rec_list_vars`, which makes a call and four checks for each field."""
-    found: list[Any] = []
-    _collect((value,), found)
-    return found
+    @cache
+    def role_of(kind: Any) -> Any:
+        return next((each for each in roles if issubclass(kind, each)), None)
 
+    def collect(values: Any, found: list[Any]) -> list[Any]:
+        for value in values:
+            if (role := role_of(value.__class__)) is None:
+                continue
+            if role is variables:
+                found.append(value)
+            elif role is instructions:
+                found += value.list_vars()
+            else:
+                collect(value.values() if role is dict else value, found)
+        return found
 
-def _collect(values: Any, found: list[Any]) -> None:
-    for value in values:
-        if (role := _role_of(value.__class__)) is None:
-            continue
-        if role is ir.Var:
-            found.append(value)
-        elif role is ir.Inst:
-            found += value.list_vars()
-        else:
-            _collect(value.values() if role is dict else value, found)
-
-
-@cache
-def _role_of(kind: Any) -> type | None:
-    return next((each for each in (ir.Var, ir.Inst, *_CONTAINERS) if issubclass(kind, each)), None)
+    return lambda _original, _instruction, value: collect((value,), [])
 
 
 def values_of_flags(_original: Any, flags: Any) -> dict[str, Any]:
