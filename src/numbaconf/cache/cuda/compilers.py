@@ -105,7 +105,9 @@ def _toolkit() -> tuple[object, ...]:
 
 def _options_of(function: Any) -> list[Any]:
     """A decorator's options, but for `extensions`, which only prepare a launch's arguments."""
-    return sorted(each for each in function.targetoptions.items() if each[0] != "extensions")
+    given = {**function.targetoptions}
+    given["debug"] = bool(given.get("debug"))  # A compile may turn False into the setting's 0.
+    return sorted(each for each in given.items() if each[0] != "extensions")
 
 
 # Below, the parts of numba-cuda's objects. `cache.introspection` has those of Numba's.
