@@ -4,6 +4,7 @@ import itertools
 import os
 import statistics
 import time
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 import psutil
@@ -44,20 +45,18 @@ def seconds(reload, change):
 
 
 def stock_seconds(change):
-    """Numba as it is without us: reading its file, and with none of our exports."""
-    from numba import config
-
+    """Numba as it is without us: reading its file, and with none of our exports or patches."""
     ours = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("NUMBA")}
-    config._config_fname = FILE.name
     try:
+        spec = spec_from_file_location("stock_config", numba.config.__file__)
+        spec.loader.exec_module(config := module_from_spec(spec))
         return seconds(config.reload_config, change)
     finally:
         os.environ.update(ours)
-        config._config_fname = ""
 
 
 with project():
-    import numba  # noqa: F401
+    import numba
 
     fields = {key: (type(value), ...) for key, value in yaml.safe_load(TEN_KEYS).items()}
     contenders = {
