@@ -281,6 +281,8 @@ class Expressions:
                 yield Assignment("modules", str(given), Form.OWN_KEY, self.file, at, loaded=given)
 
     def _offset(self, line: int, utf8_column: int) -> int:
+        if self.file.text.isascii():
+            return self.file.line_starts[line - 1] + utf8_column
         if line not in self._character_ends:
             text = self.file.line(line)
             widths = () if text.isascii() else (len(c.encode(errors="replace")) for c in text)
