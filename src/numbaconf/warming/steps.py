@@ -124,6 +124,8 @@ def _name_of(compiler: Any, arguments: tuple[Any, ...], names: Names) -> Name:
     if function.__code__.co_varnames[:1] == (_SELF,):
         module, name = names.name_of(*jitclass_behind(arguments[0]))
         return Name(module, f"{name}.{function.__code__.co_names[0]}")
+    if isinstance(compiler, CPUDispatcher):  # A search may ask about every global of every module.
+        return names.name_of(lambda each: each is compiler, function)
     return names.name_of(lambda each: _compiler_of(each) is compiler, function)
 
 
