@@ -116,6 +116,7 @@ def _way_to(path: str) -> tuple[list[_Step], bool]:
 
 def _steps(path: str) -> Iterator[_Step]:
     folder, names, links = os.sep, _names(path), 0
+    step = None
     while names and links < _MOST_LINKS:
         name = names.pop(0)
         here = os.path.normpath(os.path.join(folder, name))
@@ -123,7 +124,8 @@ def _steps(path: str) -> Iterator[_Step]:
             folder = here
             continue
         try:
-            step = _Step(here, _lstat(here), _lstat(folder))
+            above = step.status if step and step.path == folder else _lstat(folder)
+            step = _Step(here, _lstat(here), above)
         except PermissionError:
             if not names:
                 raise

@@ -152,11 +152,10 @@ class Config(Merged):
 
     def changes_from(self, old: Mapping[str, Any]) -> Iterator[Change]:
         new = self.values
-        for name in new if old.keys() == new.keys() else {**old, **new}:
-            if old.get(name) != new.get(name):
-                is_read = name in new or is_option(name)
-                origin = self.origin(name) if is_read else Origin(f"not read by {self.target}")
-                yield Change(name, old.get(name), new.get(name), origin)
+        for name in differences(old, new):
+            is_read = name in new or is_option(name)
+            origin = self.origin(name) if is_read else Origin(f"not read by {self.target}")
+            yield Change(name, old.get(name), new.get(name), origin)
 
     def is_native(self, variable: str) -> bool:
         """Whether stock Numba, started in the same directory, gets the value without us."""

@@ -8,11 +8,13 @@ import json
 import os
 import sys
 from collections.abc import Mapping, MutableMapping
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
 
 RECORD = "NUMBACONF_EXPORTS"
 
 Texts = Mapping[str, str | None]  # By variable; `None` is unset.
+Value = TypeVar("Value")
 
 
 class Applied(NamedTuple):
@@ -50,8 +52,13 @@ class Exports(NamedTuple):
 
     @classmethod
     def recorded_in(cls, environ: Mapping[str, str]) -> "Exports | None":
+        return cls._parse(environ.get(RECORD, ""))
+
+    @classmethod
+    @lru_cache(maxsize=1)  # Each change reads the same record several times.
+    def _parse(cls, text: str) -> "Exports | None":
         try:
-            record = cls(*json.loads(environ.get(RECORD, "")))
+            record = cls(*json.loads(text))
             return record._replace(
                 directory=os.fspath(record.directory),
                 replaced={name: Replacement(*pair) for name, pair in record.replaced.items()},
@@ -90,8 +97,10 @@ class Exports(NamedTuple):
         return {name: ours for name, ours in {**self.displaced, **written}.items() if name in users}
 
 
-def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str | None]:
-    return {name: new.get(name) for name in {**old, **new} if old.get(name) != new.get(name)}
+def differences(old: Mapping[str, Value], new: Mapping[str, Value]) -> dict[str, Value | None]:
+    """The new value of each name that has changed, or `None` if it has gone."""
+    after = new if old.keys() == new.keys() else {**dict.fromkeys(old), **new}
+    return {name: value for name, value in after.items() if old.get(name) != value}
 
 
 def write(texts: Texts, environ: MutableMapping[str, str] = os.environ) -> None:

@@ -66,10 +66,14 @@ class Merged:
         return merged.with_written(written)
 
     @cached_property
+    def given(self) -> dict[str, Any]:
+        """The values that are not defaults, by variable."""
+        return {variable: binding.value for variable, binding in self.bindings.items()}
+
+    @cached_property
     def values(self) -> dict[str, Any]:
         """The value of every setting that the target reads, by variable."""
-        given = {variable: binding.value for variable, binding in self.bindings.items()}
-        return with_defaults(given, self.target, self.sources.environ)
+        return with_defaults(self.given, self.target, self.sources.environ)
 
     def with_written(self, written: Mapping[str, Binding | None]) -> Self:
         """Return a copy with these bindings changed, and the thread budget worked out again.

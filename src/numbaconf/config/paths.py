@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path, PureWindowsPath
 
 from numbaconf.checks import values
@@ -68,7 +68,7 @@ def beside_their_files(bindings: Bindings, working_directory: str = "") -> dict[
     moved = {}
     for name, binding in bindings.items():
         file = binding.origin.path
-        if file and _is_a_value(name, binding) and os.path.dirname(file) != working_directory:
+        if file and _holds_paths(name, binding) and os.path.dirname(file) != working_directory:
             kind = SETTINGS[name].kind
             if (text := beside(file, kind, binding.text)) != binding.text:
                 moved[name] = binding._replace(value=kind.parse(text), text=text)
@@ -85,7 +85,7 @@ def without_untrusted(bindings: Bindings, trust: Trust) -> tuple[dict[str, Bindi
         return "" if finding else path
 
     for name, binding in bindings.items():
-        if binding.origin.path and _is_a_value(name, binding) and name != TRUST:
+        if binding.origin.path and _holds_paths(name, binding) and name != TRUST:
             kind = SETTINGS[name].kind
             text = kind.map_paths(binding.text, partial(if_trusted, name))
             if text != binding.text:
@@ -95,9 +95,10 @@ def without_untrusted(bindings: Bindings, trust: Trust) -> tuple[dict[str, Bindi
     return kept, findings
 
 
-def _is_a_value(variable: str, binding: Binding) -> bool:
-    """Whether it belongs to a known setting, and has no ${NAME} left to fill in."""
-    return variable in SETTINGS and not isinstance(binding.value, Unparsed)
+def _holds_paths(variable: str, binding: Binding) -> bool:
+    """Whether it belongs to a setting that takes paths, and has no ${NAME} left to fill in."""
+    takes_paths = variable in SETTINGS and SETTINGS[variable].kind.holds_paths
+    return takes_paths and not isinstance(binding.value, Unparsed)
 
 
 def beside(file: Path, kind: Kind, text: str) -> str:
@@ -105,11 +106,11 @@ def beside(file: Path, kind: Kind, text: str) -> str:
 
     For a link, that is the link's own folder, as it is for stock Numba.
     """
+    return kind.map_paths(text, lambda path: _joined(os.path.dirname(reachable(str(file))), path))
 
-    def whole(path: str) -> str:
-        # By Windows' rules, which take in POSIX's: the file may be meant for another system.
-        if PureWindowsPath(path).anchor or path.startswith("~"):
-            return path
-        return str(Path(os.path.dirname(reachable(str(file))), path))
 
-    return kind.map_paths(text, whole)
+@lru_cache(maxsize=256)  # Each reload asks again, and pathlib is slow.
+def _joined(folder: str, path: str) -> str:
+    # By Windows' rules, which take in POSIX's: the file may be meant for another system.
+    is_whole = PureWindowsPath(path).anchor or path.startswith("~")
+    return path if is_whole else str(Path(folder, path))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 from numbaconf.config.exports import NOTHING_APPLIED, RECORD, Applied, Exports, Texts
 from numbaconf.config.gpu_limit import VISIBLE
@@ -77,14 +78,19 @@ class Sources:
         If `environ` is only a part of an environment, `others` has the rest, for the files to read.
         """
         users, exports = users_environment(environ, ours)
-        fallback = (exports and exports.fallback) or (script if directory else script_folder())
+        is_this_process = not directory
         directory = directory or (exports and exports.directory) or working_directory()
         search = Search(users, directory)
         project_file = _named(users[FILE], directory) if users.get(FILE) else None
         dotenvs = [_named(each, directory) for each in (users.get(ENV_FILE), *env_files) if each]
         named = {path: contents(path) for path in (project_file, *dotenvs) if path}
         project_file = project_file or search.for_project_file(directory)
-        by_fallback = None if project_file else search.for_project_file(fallback)
+        fallback, by_fallback = "", None
+        if not project_file:
+            fallback = (exports and exports.fallback) or (
+                script_folder() if is_this_process else script
+            )
+            by_fallback = search.for_project_file(fallback)
         fallback = fallback if by_fallback else ""
         files = search.files | named
         roots = (search.trust.user_file, project_file or by_fallback)
@@ -214,8 +220,10 @@ def _follow(
 
 def our_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """The variables that bear on a configuration, safe against another thread's deletions."""
-    found = ((name, environ.get(name)) for name in list(environ) if _matters(name))
-    return {name: text for name, text in found if text is not None}
+    # Going through os.environ would decode every name, however few of them matter.
+    held: Any = vars(environ)["_data"] if isinstance(environ, os._Environ) else environ
+    found = dict(held).items()
+    return {name: os.fsdecode(text) for key, text in found if (name := _name_if_it_matters(key))}
 
 
 def users_environment(
@@ -248,6 +256,11 @@ def _gpu_limit(environ: Mapping[str, str], exports: Exports | None) -> str | Non
 @lru_cache(maxsize=4096)
 def _matters(name: str) -> bool:
     return concerns_us(name) or name in ("VS_PROFILER", *POOLS, *launchers.VARIABLES)
+
+
+@lru_cache(maxsize=4096)
+def _name_if_it_matters(key: str | bytes) -> str | None:
+    return name if _matters(name := os.fsdecode(key)) else None
 
 
 def _named(path: str, directory: str) -> str:

@@ -32,6 +32,11 @@ def _parsing(package: str, *more: Patch) -> Feature:
 
 NUMBAS_PARSING = _parsing("numba", Patch("cpu_name", f"{_CORE}.config", "ll.get_host_cpu_name"))
 MLIRS_PARSING = _parsing(_MLIR)
+AVX_ASKED_ONCE = Feature(
+    "asking about AVX once",
+    "a reload takes a little longer",
+    Patch("has_avx", f"{_CORE}.config", "_os_supports_avx"),
+)
 COMPILER_LOCK = Feature(
     "reloading beside a compile",
     "a setting may change in the middle of another thread's compile",
@@ -600,6 +605,7 @@ OF_NUMBA = (
         SNAPSHOTS[_INTERPRETERS[0]],
         INLINED_GLOBALS[_INTERPRETERS[0]],
     ),
+    AVX_ASKED_ONCE,
 )
 OF_NUMBA_CUDA = (
     *(KERNEL_COMPILES, DEVICE_FUNCTION_COMPILES, STOCK_CACHES[f"{_CUDA}.core.caching"]),

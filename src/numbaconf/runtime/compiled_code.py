@@ -42,7 +42,7 @@ class CompiledCode:
 
     def follow(self, config: Config | None, blocks: tuple[Block, ...]) -> None:
         """Have the next calls run code for the settings that Numba has now."""
-        self._blocks, self._modules = blocks, nested(config.values) if config else {}
+        self._blocks, self._modules = blocks, nested(config.given) if config else {}
         for switch in self._switches:
             self._follow(switch)
         if self._may_run_python or (config and config.values["NUMBA_DISABLE_JIT"]):

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from numbaconf.loaders.config_file import FILE_NAME
-from numbaconf.patching.table import MLIRS_PARSING, NUMBAS_PARSING
+from numbaconf.patching.table import AVX_ASKED_ONCE, MLIRS_PARSING, NUMBAS_PARSING
 from numbaconf.startup import HOOK
 
 NUMBAS = "numba.core.config"
@@ -57,9 +57,10 @@ class ConfigModule:
         def install(module: ModuleType) -> None:
             if vars(module).get("open") is _open_all_but_the_file:
                 self._forget_file()
-            self._parsing.install({"update": update, "cpu_name": _cpu_name})
+            self._parsing.install({"update": update, "cpu_name": _ask_once})
             if self._name == NUMBAS and self._parsing.is_supported:
                 module.ll.get_host_cpu_name()  # Now, while no reload can be interrupted in it.
+                AVX_ASKED_ONCE.install({"has_avx": _ask_once})
 
         HOOK.after_import(self._name, install)
 
@@ -129,8 +130,11 @@ def _open_all_but_the_file(path: Any, *arguments: Any, **options: Any) -> Any:
 
 
 @cache
-def _cpu_name(original: Callable[[], str]) -> str:
-    """Keep each parse from asking llvmlite, where an interrupt can free memory twice."""
+def _ask_once(original: Callable[[], object]) -> object:
+    """Keep each parse from asking about the CPU again.
+
+    Reading /proc/cpuinfo is slow, and in llvmlite an interrupt can free memory twice.
+    """
     return original()
 
 
