@@ -7,7 +7,7 @@ import shutil
 import stat
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
@@ -56,6 +56,21 @@ def test_no_writable_place_gives_one_warning_even_as_an_error(start):
     assert (run.out, run.err.count("unwritable-cache")) == ("1 2", 1)
     strict = "import warnings; warnings.simplefilter('error')\n"
     assert start(strict + TWO, NUMBA_CACHE_DIR="file/cache").out == "1 2"
+
+
+@pytest.mark.parametrize("losses", [2, 100])
+def test_a_vanished_folder_is_made_again_but_not_for_ever(tmp_path, monkeypatch, losses):
+    store, turns, make_folders = Store(tmp_path), iter(range(losses)), Store._make_folders
+
+    def make_and_lose(store, *folders):
+        make_folders(store, *folders)
+        if next(turns, None) is not None:
+            folders[-1].rmdir()
+
+    monkeypatch.setattr(Store, "_make_folders", make_and_lose)
+    with nullcontext() if losses == 2 else pytest.raises(FileNotFoundError):
+        store.write(address(1), {}, b"one", None)
+    assert store.has(address(1)) == (losses == 2)
 
 
 @not_on_windows("limit on the size of a file")

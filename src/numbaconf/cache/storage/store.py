@@ -32,6 +32,7 @@ _BODY = len(_MAGIC) + hashlib.sha256().digest_size  # Where the header starts.
 _LARGEST_HEADER = 2**16
 _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _MOST_ALIKE = 64  # Entries with one key, each of whose guards a miss has to evaluate.
+_RETRIES = 8
 _MOST_SIBLINGS, _MOST_KEYS_LISTED = 32, 256
 _PLATFORM = ("the release of", "the build of", "the CPU", "the GPU", "the CUDA toolkit")
 # What Windows raises for a file that another process is reading, replacing or deleting.
@@ -134,9 +135,13 @@ class Store:
         path = self.path(address)
         if len(data) > min(max_size or LARGEST_ENTRY, LARGEST_ENTRY):
             return
-        with tolerating(FileNotFoundError):  # A clean-up has just removed its empty folder.
-            self._make_folders(*path.parents[2::-1])
-            _write_whole(path, data)
+        # A clean-up may have just removed its empty folder. A path that cannot exist, such as one
+        # that is too long for Windows, gives the same error every time.
+        for excuses in (*[[FileNotFoundError]] * _RETRIES, []):
+            with tolerating(*excuses):
+                self._make_folders(*path.parents[2::-1])
+                _write_whole(path, data)
+                break
         with tolerating(OSError):
             for file in _entries_in(path.parent)[_MOST_ALIKE:]:
                 system.unlink(file.path)
