@@ -76,7 +76,8 @@ def secure_web(monkeypatch):
         pytest.skip("needs openssl, to make a certificate")
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", "key"]
     name = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    run("openssl", "req", "-x509", *key, *name, "-out", "certificate")
+    settings = write("[req]\ndistinguished_name = req\n", "settings")  # A system may have none.
+    run("openssl", "req", "-x509", "-config", settings, *key, *name, "-out", "certificate")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("certificate", "key")
     monkeypatch.setenv("SSL_CERT_FILE", os.path.abspath("certificate"))
