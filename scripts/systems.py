@@ -158,7 +158,7 @@ class Arm(System):
         "tests/cli/test_doctor.py::test_paths_are_tried_on_the_machine_itself",
         "tests/cli/test_doctor_libraries.py",
         "tests/cache/test_store.py::test_max_size_drops_the_least_recently_used",
-        "tests/cache/test_turns.py::test_a_waiter_goes_on_when_the_holder_is_done",
+        "tests/cache/test_locks.py::test_a_waiter_goes_on_when_the_holder_is_done",
         "tests/cache/test_production.py::test_compilations_and_the_log",
     )
 
