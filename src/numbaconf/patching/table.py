@@ -157,6 +157,13 @@ MODULE_OPTIONS = Feature(
     Patch("compile_lifted", f"{_CORE}.dispatcher", "LiftedLoop.compile"),
     needs={f"{_CORE}.dispatcher": "Dispatcher._compiler _FunctionCompiler._failed_cache"},
 )
+PARALLEL_ERRORS = Feature(
+    "bounds checks in parallel loops",
+    "a bad index in one may give a wrong answer, and no error",
+    Patch("run_loop", "numba.parfors.parfor_lowering", "call_parallel_gufunc"),
+    Patch("call_body", f"{_UFUNC}.wrappers", "_GufuncWrapper.gen_loop_body"),
+    needs={f"{_CORE}.callconv": "CPUCallConv._get_return_status"},
+)
 KERNEL_VARIANTS = Feature(
     "settings for compiled kernels",
     "a kernel that is compiled already keeps its code when a setting changes",

@@ -13,6 +13,7 @@ from numba.core.registry import CPUDispatcher, cpu_target
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 
+from numbaconf.patching import parallel_errors
 from numbaconf.patching.feature import Hook
 from numbaconf.patching.table import INLINED_GLOBALS, KERNEL_VARIANTS, VARIANTS
 from numbaconf.runtime.fixed_code import FIXED, FixedCode
@@ -29,6 +30,7 @@ AddSwitch = Callable[[Switch], None]
 def install(add_switch: AddSwitch) -> None:
     """Keep variants from now on. `add_switch` must see that each switch follows the settings."""
     with global_compiler_lock._lock:
+        parallel_errors.install()
         if VARIANTS.is_supported:
             _install_for_the_cpu(add_switch)
             for module in INLINED_GLOBALS:
