@@ -1,9 +1,10 @@
 """The plugin and `numbaconf.testing`, under real pytest and unittest runs."""
 
+import re
 import sys
 
 import pytest
-from support import PYTHONS, ROOT, run, write
+from support import PYTHONS, ROOT, run, thorough, write
 
 
 def run_pytest(*arguments, check=True, python=sys.executable):
@@ -163,3 +164,21 @@ def test_each_skip_decides_as_numbas_own_does(nvml):
                 assert skips(testing, name) == skips(numbas, name), name
     """
     run(sys.executable, "-c", code)
+
+
+@pytest.mark.parametrize("workers", ["0", pytest.param("2", marks=thorough)])
+def test_a_key_under_modules_that_leads_nowhere_is_named(workers):
+    wrong = {
+        "src.sim": "nothing called src was imported",
+        "my_sim": "nothing called my_sim was imported",
+        "sim.kernel": "sim has no kernel",
+        "sim.kernels.g": "sim.kernels has no g",
+        "sim.f": "that function's name is sim.kernels.f",
+    }
+    right = ["sim", "sim.kernels.f", "sim.kernels.f.inner", "sim.later.h", "wave", "__main__.f"]
+    write("modules:\n" + "".join(f"  {key}: {{boundscheck: true}}\n" for key in [*wrong, *right]))
+    write("from sim.kernels import f", "sim/__init__.py"), write("", "sim/later.py")
+    write("import numba\n@numba.njit\ndef f(): pass", "sim/kernels.py"), write("", "src/notes")
+    write("import sim\ndef test_it(): assert sim.f", "test_it.py")
+    told = re.findall(r"key (\S+) under modules: .*since (.*) \(", run_pytest("-n", workers).stdout)
+    assert sorted(told) == sorted(wrong.items())

@@ -14,6 +14,7 @@ import numbaconf
 
 _PROFILE = "NUMBACONF_PROFILE"
 _FROM_WORKERS = "_numbaconf_compilations"  # An attribute of pytest's config.
+_UNKNOWN_MODULES = "_numbaconf_unknown_modules"  # Another.
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -50,16 +51,22 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     """In one of xdist's workers, hand what was compiled to the process that reports."""
     if hasattr(session.config, "workeroutput"):
         session.config.workeroutput[_FROM_WORKERS] = list(map(tuple, _compilations()))
+        session.config.workeroutput[_UNKNOWN_MODULES] = _unknown_modules()
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any) -> None:
     if (rows := getattr(node, "workeroutput", {}).get(_FROM_WORKERS)) is not None:
         vars(node.config).setdefault(_FROM_WORKERS, []).extend(rows)
+        unknown = node.workeroutput[_UNKNOWN_MODULES]  # Only what no worker has found counts.
+        vars(node.config).setdefault(_UNKNOWN_MODULES, {*unknown}).intersection_update(unknown)
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    """If the cache was used, end with a line of hits and misses. With -v, list the misses too."""
+    """Name the `modules:` that lead nowhere, and count hits and misses. -v lists the misses."""
+    unknown = getattr(config, _UNKNOWN_MODULES, None)
+    for remark in sorted(_unknown_modules() if unknown is None else unknown):
+        terminalreporter.write_line(f"numbaconf: {remark}", yellow=True)
     of_workers = (numbaconf.Compilation(*row) for row in getattr(config, _FROM_WORKERS, ()))
     done = [*_compilations(), *of_workers]
     if all(each.cache == "off" for each in done):
@@ -79,6 +86,15 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
 def _compilations() -> list[numbaconf.Compilation]:
     """What this process has compiled or loaded, without importing anything to find out."""
     return numbaconf.compilations() if "numbaconf.runtime.compilations" in sys.modules else []
+
+
+def _unknown_modules() -> list[str]:
+    runtime = sys.modules.get("numbaconf.runtime.runtime")
+    if not ("numba" in sys.modules and runtime and runtime.RUNTIME.config):
+        return []
+    from numbaconf.runtime.unknown_modules import unknown_modules
+
+    return unknown_modules(runtime.RUNTIME.config)
 
 
 def _chosen_by_when(is_applied: bool) -> list[str]:
