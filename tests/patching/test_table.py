@@ -26,7 +26,7 @@ OF_SOME_RELEASES = {"_GeneratedFunctionCompiler", "_reload_init"}
 
 
 def last_names(features):
-    return {name.rpartition(".")[2] for each in features for _, name in each.names()}
+    return {name.rpartition(".")[2] for _, name in names_in(features)}
 
 
 def private_names_in(tree):
@@ -47,10 +47,22 @@ def names_defined_in(tree):
                 yield name
 
 
-def test_every_private_name_that_we_use_is_in_the_table():
+def names_in(features):
+    return {name for each in features for name in each.names()}
+
+
+def every_feature():
     groups = [each if type(each) is dict else {0: each} for each in vars(table).values()]
-    features = [each for group in groups for each in group.values() if type(each) is Feature]
-    declared = {part for each in features for _, name in each.names() for part in name.split(".")}
+    return [each for group in groups for each in group.values() if type(each) is Feature]
+
+
+def test_doctor_checks_every_name_of_numbas():
+    unchecked = names_in(every_feature()) - names_in(table.OF_NUMBA + table.OF_NUMBA_CUDA)
+    assert [name for module, name in unchecked if module.startswith("numba.")] == []
+
+
+def test_every_private_name_that_we_use_is_in_the_table():
+    declared = {part for _, name in names_in(every_feature()) for part in name.split(".")}
     allowed = (
         declared
         | PYTHONS_OWN
