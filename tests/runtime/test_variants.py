@@ -181,6 +181,30 @@ def test_so_does_code_from_before_our_first_call():
     follow_there_and_back()
 
 
+@pytest.mark.parametrize(
+    "first",
+    [
+        "f = numba.njit(lambda a: a[2])",
+        "g = numba.vectorize(lambda i: SHORT[i]); f = lambda a: g(2)",
+        "g = numba.guvectorize('(n)->()')(last); f = lambda a: g(a, np.empty(1))",
+        "numba.cfunc('void()')(lambda: None); f = numba.njit(lambda a: a[2])",
+    ],
+)
+def test_the_first_function_may_follow_a_stencil(first):
+    """A stencil makes the target's context, so we look for earlier code and meet this function."""
+    write("activate: true")
+    program = f"""
+        import numba, numbaconf, numpy as np
+        SHORT = np.arange(3.0)[:2]
+        def last(a, out): out[0] = a[2]
+        numba.stencil(lambda a: a[1])
+        {first}
+        with numbaconf.override(boundscheck=True):
+            f(SHORT)
+    """
+    assert "IndexError" in python(program, check=False).stderr.splitlines()[-1]
+
+
 @pytest.mark.parametrize("mode", ["all", "numba"])
 def test_so_does_code_from_a_cache(mode):
     write(f"cache: {{mode: {mode}}}")

@@ -116,6 +116,9 @@ def _follow_interpreter(module: ModuleType) -> None:
     INLINED_GLOBALS[module.__name__].install({"interpret": origins.note_globals})
 
 
-def _instances(objects: list[Any], *kinds: type) -> Iterator[Any]:
-    """Yield the objects of these classes. Unlike `isinstance`, this never runs a proxy's code."""
-    return (each for each in objects if issubclass(type(each), kinds))
+def _instances(objects: list[Any], kind: type) -> Iterator[Any]:
+    """Yield the finished objects of a class. Unlike `isinstance`, this never runs a proxy's code.
+
+    We may be called from a constructor. An object that has no name yet has no code either.
+    """
+    return (each for each in objects if issubclass(type(each), kind) and "__name__" in vars(each))
