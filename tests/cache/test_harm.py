@@ -147,18 +147,23 @@ MOCKED = (
 )
 
 
-def test_a_programs_mocks_neither_get_an_entry_nor_spoil_one(start):
+def test_a_programs_mocks_neither_get_an_entry_nor_spoil_one():
+    """It takes new processes, since the first decoration imports much of the cache."""
     code = f"""
-        import contextlib
+        import contextlib, numba.core.entrypoints
         from unittest import mock
+        numba.core.entrypoints.init_all()  # Numba's own search for extensions reads files.
         with contextlib.ExitStack() as stack:
             mocks = {{name: stack.enter_context(mock.patch(name)) for name in {MOCKED}}}
-            print(njit(lambda: 1)())
-        print([name for name, each in mocks.items() if each.called])
+            print((f := numba.njit(lambda: 1))())
+        print([name for name, each in mocks.items() if each.called], len(f.stats.cache_hits))
     """
-    cold, warm = start(code), start()
-    assert cold[:2] == warm[:2] == start(mode=STOCK)[:2]
-    assert warm.outcomes == {"hit"}
+    write(code, "main.py")
+    stock = run(sys.executable, "main.py").stdout.rstrip().removesuffix("0")
+    write("activate: true\ncache: {mode: all}")
+    cold, warm = (run(sys.executable, "main.py") for _ in range(2))
+    assert (cold.stdout, warm.stdout) == (f"{stock}0\n", f"{stock}1\n")
+    assert cold.stderr == warm.stderr == ""
 
 
 @pytest.mark.parametrize(
@@ -204,7 +209,8 @@ def test_a_function_that_asked_to_be_cached_is_told_if_it_cannot_be(start):
         print(njit(lambda: A[2], cache=True)())
     """
     warning, result = start(code).out.splitlines()
-    assert warning.startswith('NumbaWarning: Cannot cache compiled function "<lambda>" as ')
+    assert warning.startswith("NumbaWarning: ")  # With colorama, Numba makes the rest bold.
+    assert 'Cannot cache compiled function "<lambda>" as ' in warning
     assert (warning.count("Cannot"), "not a constant" in warning, result) == (1, True, "1.0")
 
 

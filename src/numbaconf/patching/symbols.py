@@ -6,14 +6,14 @@ different settings would then have one symbol for both, and a call could reach e
 
 import itertools
 import os
+import sys
 from functools import cache
-from os import urandom  # A program's tests may mock the one in `os`.
 from types import ModuleType
 
 
 def random_start() -> int:
     """A start for a counter that tells symbols apart, which no other process will repeat."""
-    return int.from_bytes(urandom(8))
+    return int.from_bytes(sys.modules[os.name].urandom(8))  # A test may mock the one in `os`.
 
 
 @cache

@@ -109,10 +109,12 @@ class CompileLock:
 
     def _try_lock(self, flags: int) -> tuple[bool, _Note, int]:
         """Whether we now hold the lock, what its file said, and when that was last touched."""
-        file = open_plain_file(self._path, flags)
+        file, is_ours = open_plain_file(self._path, flags), None
         try:
             note, sign = _read(file), system.fstat(file).st_mtime_ns
-            if self._lock(file):
+            with tolerating(OSError):
+                is_ours = _lock(file)
+            if is_ours:
                 self._file = file
                 _held.append(self)
                 if note.state != _REFUSED:
@@ -120,14 +122,10 @@ class CompileLock:
         finally:
             if self._file is None:
                 system.close(file)
-        return self._file is not None, note, sign
-
-    def _lock(self, file: int) -> bool:
-        """Try to lock our file. Where there are no locks, delete it, since nobody else will."""
-        with tolerating(OSError):
-            return _lock(file)
-        system.unlink(self._path)
-        raise OSError("this file system has no locks")
+        if is_ours is None:
+            system.unlink(self._path)  # Nobody else will.
+            raise OSError("this file system has no locks")
+        return is_ours, note, sign
 
     def _is_a_circle(self, note: _Note) -> bool:
         """Whether the holder waits, perhaps through others, for a lock that we hold."""
