@@ -30,7 +30,7 @@ from scenes import (
     recode,
     run_with,
 )
-from support import FILE, IS_THOROUGH, OPENMP, needs_fork, only_on, thorough
+from support import FILE, IS_THOROUGH, IS_WINDOWS, OPENMP, needs_fork, only_on, thorough
 
 from numbaconf.checks.registry import all_rules
 from numbaconf.machine.cores import default_threads
@@ -417,7 +417,7 @@ for _ in range(200):
     while time.thread_time() < end: pass
 """
 SPINS = pytest.mark.skipif(
-    default_threads() < 2 or not os.path.exists("/proc/self/schedstat"),
+    default_threads() < 2 or IS_WINDOWS or not os.path.exists("/proc/self/schedstat"),
     reason="needs two cores, and Linux's figures on waiting",
 )
 case("spinning-threads", in_trace(SPIN, OMP), {"threads: {wait_policy: passive}": WRITE}, SPINS)

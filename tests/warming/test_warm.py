@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import (
+    IS_WINDOWS,
     PYTHONS,
     ROOT,
     config,
@@ -276,7 +277,7 @@ def test_a_worker_that_crashes_does_not_stop_the_rest():
     write("import os; open('tries', 'a').write('x'); os.kill(os.getpid(), 9)", "dies.py")
     listing('path "."', "dies:f()", "dies:g()", "import asks", "m:add(int64)")
     done = warm("--prune")
-    assert done.output.count("its process died (Killed") == 2
+    assert done.output.count("ended with status 9" if IS_WINDOWS else "died (Killed") == 2
     assert "EOFError" in done.output
     assert "Compiled 1 function; 0 already there; 3 lines failed" in done.output
     assert (Path("tries").read_text(), len(lines())) == ("x", 4)
