@@ -8,7 +8,8 @@ from types import CodeType
 SHARED = {
     *("__init__", "compile", "dumps", "loads", "get_host_cpu_name", "update", "_helperlib"),
     *("cast", "add_llvm_module", "__call__", "cache", "flush", "func", "generic", "get_function"),
-    "_dispatcher",
+    *("_dispatcher", "_can_compile", "_compile_for_args", "_insert"),
+    *("config", "finalize", "values"),
 }
 
 

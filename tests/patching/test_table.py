@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numba  # noqa: F401
 import pytest
-from support import PYTHONS, ROOT, config, on_each_release, run, thorough, write
+from support import IS_THOROUGH, PYTHONS, ROOT, config, on_each_release, run, thorough, write
 
 from numbaconf.patching import table
 from numbaconf.patching.feature import Feature, Patch
@@ -106,6 +106,9 @@ print(numba.njit(lambda a: scale(a[0]) + offset() + add(a[1]))(np.arange(1, 3)))
 with numbaconf.override(boundscheck=True):
     try: numba.njit(lambda a: a[2])(np.arange(3)[:2])
     except IndexError: print("checked")
+with numbaconf.override(modules={{"__main__": {{"disable_jit": True}}}}):
+    print(add(1), numba.njit(lambda: 1)())
+    print(numba.vectorize("i8(i8)")(lambda x: x + 1)(np.arange(3)).sum())
 """
 QUICK = {"_impl_keys", "_inline", "_definition_func", "_env_reloader"}
 NAMES = sorted(last_names(table.OF_NUMBA) | {"_env_reloader"})
@@ -117,12 +120,13 @@ NAMES = sorted(last_names(table.OF_NUMBA) | {"_env_reloader"})
 def test_a_program_runs_rightly_once_a_name_is_renamed(name):
     write("cache: {mode: all}")
     write(PROGRAM.format(here=HERE, name=name), "main.py")
-    done = run(sys.executable, "main.py", 2)
-    assert done.stdout.split() == ["7", "checked"]
     # The table also has names for settings that this program does not use.
     is_used = name in last_names([table.CACHE, table.NUMBAS_PARSING]) | QUICK
-    assert not is_used or re.search(rf"\.{name}\b.* is missing in this release", done.stderr)
-    assert "cache-fault" not in done.stderr
+    for _ in ("cold", "warm") if IS_THOROUGH else ("cold",):
+        done = run(sys.executable, "main.py", 2)
+        assert done.stdout.split() == ["7", "checked", "2", "1", "6"]
+        assert not is_used or re.search(rf"\.{name}\b.* is missing in this release", done.stderr)
+        assert "cache-fault" not in done.stderr
 
 
 @pytest.mark.skipif("cuda" not in PYTHONS, reason="needs numba-cuda")

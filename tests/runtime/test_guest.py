@@ -20,6 +20,7 @@ from numbaconf.schema.registry import ACTIVATING_KEYS
 NOBODY = 54321  # Has no entry in passwd.
 STATE = """
 import gc, json, logging, os, sys, threading, warnings
+sys.modules["coverage"] = None  # Numba would import it, and it needs a working directory.
 exec(sys.argv[1])
 import numba
 print(json.dumps({

@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import callconv, cgutils
+from numba.core.compiler_lock import global_compiler_lock
 
 from numbaconf.patching.table import PARALLEL_ERRORS
 
@@ -20,7 +21,9 @@ _has_slot = False  # Whether the loop that is being built gets one. The compiler
 
 
 def install() -> None:
-    PARALLEL_ERRORS.install({"run_loop": _run_loop, "call_body": _call_body})
+    if PARALLEL_ERRORS.is_supported:
+        with global_compiler_lock._lock:  # So that no compile meets one hook without the other.
+            PARALLEL_ERRORS.install({"run_loop": _run_loop, "call_body": _call_body})
 
 
 def _run_loop(original: Any, lowerer: Any, *arguments: Any) -> None:

@@ -16,6 +16,11 @@ _CORE, _UFUNC, _CUDA = "numba.core", "numba.np.ufunc", "numba.cuda"
 _MLIR = "numba_cuda_mlir.numba_cuda"
 _PARALLEL = f"{_UFUNC}.parallel"
 _COMPILER_LOCK = {f"{_CORE}.compiler_lock": "global_compiler_lock._lock"}
+_INHERITANCE = {
+    f"{_CORE}.targetconfig": "ConfigStack._stk _FlagsStack._stack",
+    "numba.parfors.parfor": "sequential_parfor_lowering",
+}
+_TRAMPOLINES = "JITCodeLibrary.add_ir_module JITCodeLibrary.get_pointer_to_function"
 
 # The configuration
 
@@ -71,7 +76,11 @@ PYTHON_UFUNCS = Feature(
     Patch("build_builders_loop", f"{_UFUNC}.ufuncbuilder", "GUFuncBuilder.build"),
     Patch("build_builders_loop", _PARALLEL, "ParallelUFuncBuilder.build"),
     Patch("build_builders_loop", _PARALLEL, "ParallelGUFuncBuilder.build"),
-    needs={"numba": "_helperlib", f"{_CORE}.codegen": "CPUCodeLibrary._get_module_for_linking"},
+    needs={
+        **_COMPILER_LOCK,
+        "numba": "_helperlib",
+        f"{_CORE}.codegen": f"CPUCodeLibrary._get_module_for_linking {_TRAMPOLINES}",
+    },
 )
 
 FIRST_DECORATION = Feature(
@@ -128,12 +137,12 @@ VARIANTS = Feature(
     Patch("add_loop", f"{_UFUNC}.dufunc", "DUFunc._compile_for_argtys", "DUFunc._lower_me"),
     needs={
         **_COMPILER_LOCK,
+        **_INHERITANCE,
         f"{_CORE}.base": """
             BaseContext.cached_internal_func BaseContext._generators BaseContext._defns
         """,
         f"{_CORE}.registry": "CPUTarget._toplevel_target_context",
-        f"{_CORE}.targetconfig": "ConfigStack._stk _FlagsStack._stack",
-        f"{_CORE}.codegen": "CPUCodegen._engine",
+        f"{_CORE}.codegen": f"CPUCodegen._engine {_TRAMPOLINES}",
         f"{_CORE}.typeinfer": "_temporary_dispatcher_map",
         f"{_CORE}.typing.context": "BaseContext._globals",
         f"{_UFUNC}.dufunc": "DUFunc._dispatcher",
@@ -167,7 +176,7 @@ PARALLEL_ERRORS = Feature(
     "a bad index in one may give a wrong answer, and no error",
     Patch("run_loop", "numba.parfors.parfor_lowering", "call_parallel_gufunc"),
     Patch("call_body", f"{_UFUNC}.wrappers", "_GufuncWrapper.gen_loop_body"),
-    needs={f"{_CORE}.callconv": "CPUCallConv._get_return_status"},
+    needs={**_COMPILER_LOCK, f"{_CORE}.callconv": "CPUCallConv._get_return_status"},
 )
 KERNEL_VARIANTS = Feature(
     "settings for compiled kernels",
@@ -288,6 +297,7 @@ SIGNATURE_LISTS = Feature(
     *COMPILES.patches,
     needs={
         **_COMPILER_LOCK,
+        **_INHERITANCE,
         f"{_CORE}.dispatcher": "Dispatcher._can_compile Dispatcher._cache",
         f"{_UFUNC}.dufunc": "DUFunc._dispatcher",
         "numba.experimental.jitclass.base": "JitClassType._ctor",
@@ -432,6 +442,7 @@ CACHE = Feature(
             CodeLibrary._dynamic_globals
         """,
         **_COMPILER_LOCK,
+        **_INHERITANCE,
         f"{_CORE}.compiler_machinery": "_pass_registry CompilerPass._analysis",
         f"{_CORE}.datamodel": """
             DataModelManager._handlers models.DeferredStructModel._define models.StructModel._fields
@@ -451,7 +462,6 @@ CACHE = Feature(
         """,
         _PARALLEL: "_launch_threads snt_check",
         "numba.experimental.jitclass.boxing": "_specialize_box _cache_specialized_box",
-        "numba.parfors.parfor": "sequential_parfor_lowering",
     },
 )
 LATE_SCIPY = Feature(

@@ -29,9 +29,9 @@ AddSwitch = Callable[[Switch], None]
 
 def install(add_switch: AddSwitch) -> None:
     """Keep variants from now on. `add_switch` must see that each switch follows the settings."""
-    with global_compiler_lock._lock:
-        parallel_errors.install()
-        if VARIANTS.is_supported:
+    parallel_errors.install()
+    if VARIANTS.is_supported:
+        with global_compiler_lock._lock:
             _install_for_the_cpu(add_switch)
             for module in INLINED_GLOBALS:
                 HOOK.after_import(module, _follow_interpreter)
