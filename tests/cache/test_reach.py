@@ -67,7 +67,7 @@ UNSEEN = {
     "def get():\n import not_yet": "may import not_yet",
     "class A: ...\nget = lambda: A.__subclasses__()": "may read the attribute __subclasses__",
     "get = lambda statement: statement.loc.line": "may read the attribute line",
-    "import psutil\nget = psutil._psplatform.cext.check_pid_range": "may read a builtin",
+    "import psutil\nget = psutil._psplatform.cext.set_debug": "may read a builtin",
 }
 TYPES = {
     "a decorated method": "unify = functools.cache(lambda *_: K)",
