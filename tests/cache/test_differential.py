@@ -114,10 +114,14 @@ INTERRUPTED = """
     import numba
     chance, raised, caught, out = random.Random(sys.argv[1]), [], [], []
     def expire(number, frame):
-        # Only in our code, since Numba's own cannot always be interrupted and then go on.
-        if frame.f_globals.get("__name__", "").startswith("numbaconf."):
+        # Numba cannot always be interrupted and then go on: it may drop what it is registering.
+        callers = {each.f_code.co_name for each, _ in walk_stack(frame)}
+        is_ours = frame.f_globals.get("__name__", "").startswith("numbaconf.")
+        if is_ours and "install_registry" not in callers:
             kinds = [TimeoutError, KeyboardInterrupt, ValueError]
-            if any(each.f_code.co_name == "resolve_value_type" for each, _ in walk_stack(frame)):
+            if callers & {"propagate", "get_call_type"} and numba.version_info.short < (0, 60):
+                kinds = [KeyboardInterrupt]  # These releases take any error for a typing error.
+            elif "resolve_value_type" in callers:
                 kinds.pop()  # There Numba itself takes a ValueError for an answer.
             raised.append(chance.choice(kinds)("expired"))
             signal.setitimer(signal.ITIMER_REAL, 0)
